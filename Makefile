@@ -1,8 +1,12 @@
-.PHONY: run demo test test-slow test-all bench bench-scaling lint generated postgres tools
+.PHONY: run wheel demo test test-slow test-all bench bench-scaling lint generated postgres tools
 
 run: postgres
 	@echo 'Once it listens, open http://localhost:8080. `make demo`, in another terminal, fills it with some feeds.'
 	cargo run --locked --profile quick -- serve
+
+# Leaves the wheel in `dist/`.
+wheel:
+	python3 -m pip wheel --no-deps --wheel-dir dist .
 
 demo:
 	@examples/demo/load

@@ -8,12 +8,13 @@ The table is in PyIceberg's `default` catalog, and under a prefix in the server'
 import sys
 import uuid
 
-import pyarrow.parquet  # type: ignore[import-untyped]
-from connection import connect
+import pyarrow.parquet
 from pyiceberg.catalog import load_catalog
 from pyiceberg.table import Table
 from pyiceberg.table.refs import SnapshotRefType
 from pyiceberg.table.update import AssertRefSnapshotId, SetSnapshotRefUpdate
+
+import sluice
 
 
 def publish(table: Table, snapshot: int, parent: int) -> None:
@@ -31,15 +32,12 @@ def main(contract: str, name: str, rows: str) -> int:
     table.manage_snapshots().create_branch(parent, branch).commit()
     try:
         table.append(pyarrow.parquet.read_table(rows), branch=branch)
-        # With `enforce`, nothing but a version that may be published gets a 2xx.
-        query = {"table_version": branch, "enforce": "true", "wait": "3600"}
-        with connect(contract) as sluice:
-            answer = sluice.post("/validations/from-url", params=query, json={"url": table.metadata_location})
-        if not answer.is_success:
-            print(f"not published: {answer.json()['detail']}", file=sys.stderr)
+        report = sluice.Client().submit(contract, table.metadata_location, table_version=branch)
+        if not report:
+            print(f"not published: {'; '.join(report.reasons)}", file=sys.stderr)
             return 1
         # The report names the snapshot that passed, whatever has happened to the branch since.
-        publish(table, answer.json()["batch"]["table"]["version"], parent)
+        publish(table, report.json["batch"]["table"]["version"], parent)
         return 0
     finally:
         table.refresh().manage_snapshots().remove_branch(branch).commit()

@@ -16,7 +16,7 @@ use crate::exit::Failure;
 
 #[derive(Debug, Args)]
 pub struct DialectArg {
-    /// The contract's format: native, expectations, odcs, pycharter, invaract, jsonschema, frictionless or dbt
+    /// The contract's format: native, expectations, odcs, pycharter, invaract, jsonschema, frictionless, dbt or gx
     /// [default: detected]
     #[arg(long, value_parser = parse_enum::<Dialect>)]
     pub dialect: Option<Dialect>,

@@ -1,8 +1,8 @@
-//! Generated clients and the examples, against a live server.
+//! Generated clients, the Python package and the alert rules, against a live server.
 
 use crate::support::command::Workdir;
 use crate::support::server::{ADMIN, BAD, Server, TRADES};
-use crate::support::{assert_contains, project_file, stdout_of, tool_path};
+use crate::support::{assert_contains, project_file, project_path, stdout_of, tool_path};
 
 /// Returns a working directory that also has [`BAD`] as `bad.parquet`.
 fn workdir() -> Workdir {
@@ -50,18 +50,11 @@ async fn a_generated_typescript_client_works() {
     stdout_of(server.client_command(tool_path("tsx")).arg("tests/node/client.ts").env("FILES", workdir.path("")));
 }
 
-#[tokio::test]
-#[ignore = "needs Python: run `make test-all`"]
-async fn the_python_examples_work() {
-    let workdir = workdir();
-    let server =
-        Server::with_trades(&[ADMIN, ("SLUICE_SOURCES", &format!("file://{}", workdir.path("").display()))]).await;
-    let mut test = server.client_command(tool_path("pytest"));
-    stdout_of(
-        test.args(["-p", "no:cacheprovider", "tests/python/test_examples.py"])
-            .env("PYTHONPATH", "examples/python")
-            .env("FILES", workdir.path("")),
-    );
+#[test]
+#[ignore = "needs Python, Airflow and Dagster: run `make test-all`"]
+fn the_wheel_validates_serves_and_submits() {
+    let mut command = std::process::Command::new(project_path("scripts/test-wheel"));
+    stdout_of(command.env("SLUICE_BIN", env!("CARGO_BIN_EXE_sluice")).env("NO_PROXY", "127.0.0.1"));
 }
 
 #[tokio::test]

@@ -40,6 +40,11 @@ fn expectations_cases() {
     run_cases("tests/cases/expectations.jsonl", 120);
 }
 
+#[test]
+fn gx_cases() {
+    run_cases("tests/cases/gx.jsonl", 120);
+}
+
 fn run_cases(file: &str, count: usize) {
     let cases: Vec<Value> = project_file(file).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(cases.len(), count);

@@ -371,7 +371,10 @@ def test_the_example_publishes_only_rows_that_pass(tmp_path):
         script = Path(__file__).parents[2] / "examples/python/write_audit_publish.py"
         command = [sys.executable, script, "trades", "feeds.t", tmp_path / "new.parquet"]
         run = subprocess.run(
-            command, env={**os.environ, "PYICEBERG_HOME": str(tmp_path)}, capture_output=True, text=True
+            command,
+            env={**os.environ, "PYICEBERG_HOME": str(tmp_path), "PYTHONPATH": str(script.parents[2] / "python")},
+            capture_output=True,
+            text=True,
         )
         assert "Traceback" not in run.stderr, run.stderr
         return run.returncode, sorted(table.refresh().scan().to_arrow()["id"].to_pylist()), list(table.refs())

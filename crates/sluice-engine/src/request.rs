@@ -18,9 +18,7 @@ pub fn of<'a>(plan: &'a Plan, settings: &Settings, scratch: &'a Scratch) -> Requ
             }
         }
         named.extend(check.named_columns());
-        if let Rule::ColumnExists(name) = &check.rule {
-            named.insert(name.as_str());
-        }
+        named.extend(check.rule.named_headings());
     }
     // Even when the schema is not checked, it still names the columns of a file without a header.
     plan.dataset.headerless_columns().for_each(|name| _ = declared.entry(name).or_default());

@@ -37,8 +37,10 @@ impl ScoreRows {
             .copied()
             .filter(|_| rule.column().is_some() || rule.named_columns().len() == 1);
         column.iter().for_each(|index| {
-            self.columns.entry(*index).or_default().1 |=
-                matches!(rule, Rule::Distinct { .. } | Rule::Order(_) | Rule::Restatement(_) | Rule::Change(_))
+            self.columns.entry(*index).or_default().1 |= matches!(
+                rule,
+                Rule::Distinct { .. } | Rule::Order(_) | Rule::Outliers(_) | Rule::Restatement(_) | Rule::Change(_)
+            )
         });
         ScoreAttribution { column, affects_completeness: requires_values(bound.check) }
     }

@@ -20,6 +20,8 @@ steps:
   - col_sd_eq: {columns: x, value: 0}
   - col_pct_null: {columns: x, p: 0}
   - rows_complete:
+  - col_vals_not_outlier: {columns: n, method: iqr, factor: 0.2}
+  - col_vals_not_outlier: {columns: x, method: z_score, factor: 1.2, mostly: 0.8}
 ";
 
 /// Returns a random CSV batch and the key of each of its rows.

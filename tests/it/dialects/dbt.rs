@@ -71,3 +71,45 @@ fn a_source_table_has_its_freshness() {
     assert_eq!(verdict("shop.orders", "2026-03-01T09:00:00Z"), Verdict::Failed);
     assert_eq!(verdict("people", "2026-03-01T09:00:00Z"), Verdict::Passed);
 }
+
+#[test]
+fn jinja_or_a_malformed_test_costs_only_that_test() {
+    for (test, expected) in [
+        (r#"{not_null: {config: {enabled: "{{ var('strict', false) }}"}}}"#, "not_null n 4,5"),
+        (r#"{not_null: {where: "day > {{ var('start') }}"}}"#, "not_null n not evaluated"),
+        (r#"{accepted_values: {values: "{{ var('sizes') }}"}}"#, "accepted_values n not evaluated"),
+        (r#"{accepted_values: {values: [1, 5], quote: "{{ quoted }}"}}"#, "accepted_values n not evaluated"),
+        (r#"{dbt_expectations.expect_column_values_to_not_match_regex: {regex: "{{ var('r') }}"}}"#, "not evaluated"),
+        ("{accepted_values: {values: [[1]]}}", "accepted_values n not evaluated"),
+        ("{not_null: null, severity: warn}", "data_tests n not evaluated"),
+        ("{not_null: warn}", "data_tests n not evaluated"),
+        ("{dbt_utils.equality: {compare_model: \"ref('people')\"}}", "dbt_utils.equality n not evaluated"),
+    ] {
+        let found = failures(&validate(&with_tests(&format!("{test}, unique")), BATCH));
+        assert!(found.ends_with(&format!("{expected}; unique n 1,2")), "{test}: {found}");
+    }
+}
+
+#[test]
+fn jinja_in_a_setting_or_a_repeated_key_does_not_cost_the_file() {
+    let sources = r#"sources:
+  - name: shop
+    database: "{{ target.database }}"
+    description: 2026
+    description: "{{ doc('shop') }}"
+    loaded_at_field: at
+    tables:
+      - name: orders
+        config: {enabled: "{{ var('orders', true) }}", contract: {enforced: "{{ var('enforced') }}"}}
+        freshness: {error_after: {count: "{{ var('hours') }}", period: hour}}
+        columns: [{name: n, description: 5, tests: [unique]}]"#;
+    assert_eq!(failures(&validate(sources, BATCH)), "contract not evaluated; unique n 1,2; freshness not evaluated");
+}
+
+#[test]
+fn a_column_name_may_be_an_expression_unless_it_is_quoted() {
+    let model = "models: [{name: orders, columns: [
+        {name: \"n || '-' || kind\", tests: [unique, not_null]}, {name: 'length(cm)', quote: true, tests: [not_null]}]}]";
+    let batch = "n,kind,length(cm)\n1,a,5\n1,b,\n,b,7\n";
+    assert_eq!(failures(&validate(model, batch)), "not_null n || '-' || kind 3; not_null length(cm) 2");
+}

@@ -3,6 +3,7 @@
 mod dbt;
 mod export;
 mod frictionless;
+mod gx;
 mod invaract;
 mod json_schema;
 mod odcs;

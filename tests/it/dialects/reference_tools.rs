@@ -18,6 +18,19 @@ fn a_dbt_model_gets_the_verdict_of_dbt() {
 }
 
 #[test]
+#[ignore = "needs dbt: run `make test-all`"]
+fn a_test_of_dbts_packages_gets_the_status_of_dbt() {
+    compare(&tool_path("dbt").with_file_name("pytest"), "test_dbt_packages_reference.py");
+}
+
+#[test]
+#[ignore = "needs Great Expectations: run `make test-all`"]
+fn an_expectation_gets_the_result_of_great_expectations() {
+    let tools = std::env::var("SLUICE_TEST_TOOLS").expect("SLUICE_TEST_TOOLS is not set; `make test-all` sets it");
+    compare(&Path::new(&tools).join("integrations/bin/pytest"), "test_gx_reference.py");
+}
+
+#[test]
 #[ignore = "needs Python: run `make test-all`"]
 fn a_data_package_gets_the_verdict_of_frictionless() {
     compare(&tool_path("pytest"), "test_frictionless_reference.py");

@@ -64,6 +64,14 @@ col_vals_within_spec: {columns: the code, spec: email, na_pass: true ?}
 col_vals_str_len: {columns: the code, min_val: 2, max_val: 3, na_pass: true ?}
 col_vals_multiple_of: {columns: n, value: 2, na_pass: true ?}
 col_vals_multiple_of: {columns: x, value: 0.5 ?}
+col_vals_patterns: {columns: the code, patterns: ['^(?!N)', '[a-z]'], all: true, na_pass: true ?}
+col_vals_strptime: {columns: the code, format: '%j' ?}
+col_vals_json: {columns: the code, schema: {type: number}, na_pass: true ?}
+col_vals_not_outlier: {columns: n, method: z_score, factor: 1.2 ?}
+col_exists: {columns: n, position: 1 ?}
+col_names: {names: [n, m], match: include ?}
+col_type: {columns: n, types: [Int64, Date] ?}
+col_count: {le: 20 ?}
 col_vals_conform: {columns: n, schema: {anyOf: [{maximum: 0}, {minimum: 3}]}, na_pass: true ?}
 col_vals_increasing: {columns: n, allow_stationary: true, na_pass: true ?}
 col_vals_expr: {expr: 'n > m OR ok' ?}

@@ -10,6 +10,15 @@ const STEPS: &str = r"
  | col_vals_null: {columns: n} | minor major
 col_vals_not_null: {columns: [n, m]} | rows_complete: {columns_subset: [m, n]} | none none
 rows_complete: {columns_subset: n} | rows_complete: {} | minor major
+col_vals_not_null: {columns: n, mostly: 0.9} | col_vals_not_null: {columns: n, mostly: 0.95} | minor major
+col_vals_not_null: {columns: n, mostly: 0.9} | col_vals_not_null: {columns: n} | minor major
+col_vals_not_outlier: {columns: x, method: iqr, factor: 3} | col_vals_not_outlier: {columns: x, method: iqr, factor: 2} | minor major
+col_vals_patterns: {columns: s, patterns: [a, b]} | col_vals_patterns: {columns: s, patterns: [a, c]} | major major
+col_vals_strptime: {columns: s, format: '%Y'} | col_vals_strptime: {columns: s, format: '%y'} | major major
+col_vals_json: {columns: s, schema: {maximum: 1}} | col_vals_json: {columns: s, schema: {minimum: 1}} | major major
+col_names: {names: [a, b], match: exclude} | col_names: {names: [b, a], match: exclude} | none none
+col_type: {columns: n, types: Int64} | col_type: {columns: n, types: Int32} | major major
+col_count: {le: 9} | col_count: {le: 8} | minor major
 col_vals_present: {columns: n} | col_vals_not_null: {columns: n} | minor major
 col_vals_ge: {columns: x, value: 0} | col_vals_gt: {columns: x, value: 0} | minor major
 col_vals_ge: {columns: n, value: 1} | col_vals_gt: {columns: n, value: 0} | none none

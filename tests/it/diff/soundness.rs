@@ -10,7 +10,7 @@ use crate::support::engine::{plan, settings, validate_with};
 use sluice_contract::report::Verdict;
 
 /// Step templates, in which each `#` becomes a small number, and each `(a/b)` one of its choices.
-const TEMPLATES: [&str; 22] = [
+const TEMPLATES: [&str; 23] = [
     "col_vals_(gt/ge/lt/le/eq/ne): {columns: (n/x), value: #(/.5), na_pass: (true/false)",
     "col_vals_(gt/ge/le/ne): {columns: n, value: {column: x}, na_pass: (true/false)",
     "col_vals_(between/outside): {columns: (n/x), left: (0/1/1.5), right: (2/3), inclusive: [(true/false), (true/false)], na_pass: (true/false)",
@@ -21,6 +21,7 @@ const TEMPLATES: [&str; 22] = [
     "col_vals_str_len: {columns: s, (min_val/max_val): (1/2), na_pass: (true/false)",
     "col_vals_multiple_of: {columns: (n/x), value: (0.5/1/2), na_pass: (true/false)",
     "col_vals_(not_null/not_null/null): {columns: (n/x/s)",
+    "col_vals_not_outlier: {columns: n, method: (iqr/z_score), factor: (0.5/1)",
     "rows_complete: {columns_subset: [(n/n, s/n, x, s)]",
     "rows_distinct: {columns_subset: [(n/s/n, s)], ignore_nulls: (true/false)(/, segments: s/)",
     "col_vals_increasing: {columns: n, decreasing_tol: (0/1/2), na_pass: (true/false)(//, segments: s)",
@@ -34,7 +35,7 @@ const TEMPLATES: [&str; 22] = [
     "key_count: {columns_subset: n, keys: (repeated/surplus/distinct), ignore_nulls: (true/false), (le/ge): #",
     "col_vals_conform: {columns: n, schema: {(minimum/maximum): #}, na_pass: (true/false)",
 ];
-const OPTIONS: &str = "(/////, severity: warning/, severity: error/, when: x > 0/, thresholds: {error: 2}/, thresholds: {warning: 1, error: 0.5})}";
+const OPTIONS: &str = "(/////, severity: warning/, severity: error/, when: x > 0/, mostly: 0.5/, thresholds: {error: 2}/, thresholds: {warning: 1, error: 0.5})}";
 const SETTINGS: &str = "(/////allow_empty: true/thresholds: {error: 2}/thresholds: {warning: 1, error: 0.6})";
 
 fn fill_template(template: &str, random: &mut Rng) -> String {

@@ -23,6 +23,7 @@ pub fn dialect_of(root: &Node) -> Dialect {
         }
         () if has_fields(root) || root.get("schema").is_some_and(has_fields) => Dialect::Frictionless,
         () if has_any(&["schema"]) => Dialect::Native,
+        () if has_any(&["expectations", "expectation_suite_name"]) => Dialect::Gx,
         () if has_any(&["inputs", "outputs"]) => Dialect::Invaract,
         () if lists_mappings(root.get("resources")) || has_any(&["fields"]) => Dialect::Frictionless,
         () if super::dbt::SECTIONS.iter().any(|key| lists_mappings(root.get(key))) => Dialect::Dbt,

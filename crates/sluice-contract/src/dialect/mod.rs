@@ -5,6 +5,7 @@ mod dbt;
 mod detect;
 pub mod export;
 mod frictionless;
+mod gx;
 mod invaract;
 mod json_schema;
 mod native;
@@ -53,7 +54,7 @@ fn contract_from_node(
     (limits, diagnostics): (&Limits, &Diagnostics),
 ) -> Option<Contract> {
     let dialect = identity.dialect.unwrap_or_else(|| detect::dialect_of(&node));
-    if dialect == Dialect::Invaract {
+    if matches!(dialect, Dialect::Invaract | Dialect::Dbt) {
         syntax::keep_last_of_repeated_keys(&mut node, diagnostics);
     }
     let root = Field::root(&node, "contract", diagnostics);
@@ -80,6 +81,7 @@ fn contract_from_mapping(
         Dialect::Jsonschema => json_schema::read(document, identity),
         Dialect::Frictionless => frictionless::read(document, identity),
         Dialect::Dbt => dbt::read(document, identity),
+        Dialect::Gx => gx::read(document, identity),
     }?;
     let (versioning, gate, sla) = terms::read(dialect, document);
     let is_native = matches!(dialect, Dialect::Native | Dialect::Expectations);

@@ -39,6 +39,7 @@ pub fn read(dialect: Dialect, root: &Mapping) -> (Versioning, Gate, Option<Sla>)
         }
         Dialect::Pycharter => inner(holder, "labels")?.get(key),
         Dialect::Invaract => inner(root, "extensions").and_then(|own| own.get(key)).or_else(|| root.get(key)),
+        Dialect::Gx => inner(root, "meta")?.get(&format!("x-{key}")),
         Dialect::Jsonschema | Dialect::Frictionless | Dialect::Dbt => root.get(&format!("x-{key}")),
     };
     // In other dialects the key may belong to another tool, so an invalid value is only a warning.

@@ -35,8 +35,7 @@ fn mentioned_by(check: &Check) -> Vec<&str> {
     match check.rule.innermost() {
         Rule::Schema(schema) => names.extend(schema.columns.iter().map(|column| column.name.as_str())),
         Rule::OnlyColumns(listed) => names.extend(listed.iter().map(String::as_str)),
-        Rule::ColumnExists(name) => names.push(name),
-        _ => {}
+        other => names.extend(other.named_headings()),
     }
     names
 }

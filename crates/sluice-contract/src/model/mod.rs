@@ -119,6 +119,7 @@ pub enum Dialect {
     Jsonschema,
     Frictionless,
     Dbt,
+    Gx,
 }
 
 impl Dialect {
@@ -127,7 +128,7 @@ impl Dialect {
     pub fn names_its_contracts(self) -> bool {
         match self {
             Self::Native | Self::Expectations | Self::Odcs | Self::Pycharter | Self::Invaract => true,
-            Self::Jsonschema | Self::Frictionless | Self::Dbt => false,
+            Self::Jsonschema | Self::Frictionless | Self::Dbt | Self::Gx => false,
         }
     }
 }

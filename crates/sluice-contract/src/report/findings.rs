@@ -273,6 +273,7 @@ impl CheckResult {
             Outcome::NotEvaluated(reason) => (Status::NotEvaluated, 0, 0, Some(reason)),
         };
         let thresholds = check.effective_thresholds(contract_thresholds);
+        let level = thresholds.level(failed, units).max(check.severity.filter(|_| failed > 0));
         let segment_value = segment.as_ref().map(|segment| segment.value.as_deref().unwrap_or("null"));
         Self {
             id: match segment_value {
@@ -292,7 +293,7 @@ impl CheckResult {
             failed,
             observed,
             from_values: matches!(status, Status::Passed | Status::Failed) && check.rule.reveals_values(),
-            level: thresholds.level(failed, units).max(check.severity.filter(|_| failed > 0)),
+            level: level.filter(|_| !check.tolerates(failed, units)),
             severity: check.severity,
             thresholds,
             brief: check.render_brief(step, thresholds, segment_value),

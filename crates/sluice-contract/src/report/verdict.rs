@@ -74,7 +74,12 @@ impl ValidationResult {
         objections.extend(checks().filter_map(|(check, result)| check_objection(check, result, on_error.is_lenient())));
         objections
             .extend(findings.unenforced.iter().map(|rule| (Verdict::Degraded, format!("{} is not enforced", rule.id))));
-        if rows.total > 0 && rows.valid == 0 {
+        // Several checks may each tolerate their failures, and together leave no row that passes them all.
+        let is_tolerated = |(check, result): (&Check, &CheckResult)| {
+            !check.invalidates_rows() || result.failed == 0 || check.tolerates(result.failed, result.units)
+        };
+        let are_all_tolerated = !on_error.is_lenient() && findings.read_errors.is_empty() && checks().all(is_tolerated);
+        if rows.total > 0 && rows.valid == 0 && !are_all_tolerated {
             objections.insert(0, (Verdict::Failed, "no row is valid".to_owned()));
         }
         objections.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
@@ -206,6 +211,7 @@ fn check_objection(check: &Check, result: &CheckResult, is_lenient: bool) -> Opt
         Status::Failed if is_lenient && check.rule.checks_rows() && result.level.is_none() => {
             Some((Verdict::Degraded, format!("{title} failed: {detail}")))
         }
+        Status::Failed if check.tolerates(result.failed, result.units) => None,
         Status::Failed if has_no_tolerance || !check.rule.checks_rows() && !has_own_limits => {
             Some((Verdict::Failed, format!("{title} failed: {detail}")))
         }

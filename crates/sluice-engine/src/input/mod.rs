@@ -171,6 +171,8 @@ pub struct Layout {
     pub columns: Vec<Heading>,
     /// Whether the order of the columns is meaningful. It is false for JSON, whose columns are keys.
     pub ordered: bool,
+    /// Whether the format stores no types, so that they were declared or inferred.
+    pub is_text: bool,
     pub notices: Vec<Notice>,
     /// The read options in effect, including the detected ones.
     pub read: ReadOptions,

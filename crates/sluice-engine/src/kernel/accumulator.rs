@@ -16,7 +16,7 @@ use crate::input::Stop;
 use crate::spill::{Budget, Record};
 use crate::values::constant::scale_of;
 use crate::values::frame::{Frame, Value};
-use crate::values::keys::float_bits;
+use crate::values::keys::{float_bits, float_of_bits};
 
 pub const NO_VALUE: &str = "the column has no value";
 pub const NON_FINITE: &str = "the column holds NaN or an infinity";
@@ -196,8 +196,7 @@ fn value_of_key(key: i128, kind: &ColumnType) -> BigDecimal {
     if !matches!(kind, ColumnType::Float { .. }) {
         return scaled(key.into(), kind);
     }
-    let bits = key as u64;
-    BigDecimal::try_from(f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits })).unwrap_or_default()
+    BigDecimal::try_from(float_of_bits(key as u64)).unwrap_or_default()
 }
 
 fn shortest_decimal(finite: impl std::fmt::LowerExp) -> BigDecimal {

@@ -6,6 +6,7 @@ use polars::prelude::PolarsResult;
 use polars_arrow::array::Utf8ViewArray;
 use polars_arrow::bitmap::Bitmap;
 use sluice_contract::model::rules::json_schema::JsonSchema;
+use sluice_contract::model::rules::text::TextTest;
 use sluice_contract::model::{CellTest, ColumnType, Comparison, Literal, NullPolicy};
 
 use super::compare::Bound;
@@ -33,6 +34,7 @@ enum Test<'a> {
     Pattern(Pattern<'a>, bool),
     /// The pattern of a format, and a further test that a matching value must pass.
     Format(Option<Pattern<'a>>, Option<fn(&str) -> bool>),
+    Text(&'a TextTest),
     Length(std::ops::RangeInclusive<u64>),
     MultipleOf(Multiples),
     Conforms(&'a JsonSchema, DocumentColumn),
@@ -62,6 +64,7 @@ impl<'a> CellKernel<'a> {
             CellTest::Pattern { regex, found } => Test::Pattern(Pattern::new(regex), *found),
             CellTest::Format(spec) => Test::Format(spec.shape.as_ref().map(Pattern::new), spec.test),
             CellTest::Length { min, max } => Test::Length(min.unwrap_or(0)..=max.unwrap_or(u64::MAX)),
+            CellTest::Text(test) => Test::Text(test),
             CellTest::MultipleOf(step) => Test::MultipleOf(Multiples::of(step, columns.kind(column))),
             CellTest::Conforms(schema) => Test::Conforms(schema, DocumentColumn::at(column, columns)),
         };
@@ -94,6 +97,9 @@ impl<'a> CellKernel<'a> {
             Test::Length(range) => self.on_texts(frame, |texts| {
                 texts.values_iter().map(|text| range.contains(&(text.chars().count() as u64))).collect()
             })?,
+            Test::Text(test) => {
+                self.on_texts(frame, |texts| texts.values_iter().map(|text| test.accepts(text)).collect())?
+            }
             Test::MultipleOf(multiples) => multiples.contain(frame.values(self.column)?),
             Test::Conforms(schema, column) => column.conforming(schema, frame)?,
         };

@@ -13,8 +13,10 @@ mod duplicate_filter;
 mod exact_sum;
 mod foreign_key;
 mod keyed;
+mod layout;
 mod metric;
 mod order;
+mod outliers;
 mod query;
 
 mod score;
@@ -61,6 +63,7 @@ pub enum Kernel<'a> {
     EmptyColumns(Vec<usize>),
     Metric(Box<metric::MetricKernel<'a>>),
     Order(order::OrderKernel),
+    Outliers(outliers::OutlierKernel<'a>),
     ForeignKey(foreign_key::ForeignKeyKernel),
     Restatement(Box<restatement::RestatementKernel>),
     Change(Box<change::ChangeKernel>),
@@ -74,6 +77,8 @@ pub enum PartialResult {
     Failing(Bitmap),
     Keys(distinct::Keys),
     Records(Vec<u8>),
+    /// Each row of the chunk that has a number, with that number.
+    Numbers(Vec<(usize, f64)>),
     Accumulator(Accumulator),
     Rows(crate::sql::vector::Rows),
     Score(score::Counts),
@@ -84,6 +89,7 @@ pub enum PartialResult {
 pub enum State {
     Distinct(distinct::KeyStore),
     Order(order::OrderState),
+    Outliers(Box<outliers::OutlierState>),
     Restatement(Box<restatement::RestatementState>),
     Change(Box<change::ChangeState>),
     Accumulator(Box<accumulator::BatchAccumulator>),
@@ -111,6 +117,8 @@ impl<'a> Kernel<'a> {
             Rule::OnlyColumns(_) => Self::EmptyColumns(read.to_vec()),
             Rule::Metric(metric) => Self::Metric(metric::MetricKernel::bind(metric, read, columns, inputs)?.into()),
             Rule::Order(rule) => Self::Order(order::OrderKernel::bind(rule, read, columns.kind(read[0]))),
+            Rule::Outliers(rule) => Self::Outliers(outliers::OutlierKernel::bind(rule, read[0], columns.kind(read[0]))),
+            Rule::Layout(rule) => Self::Decided(layout::failure(rule, columns)),
             Rule::Aggregate(rule) => {
                 let column = read.first().map(|&index| (index, columns.kind(index).clone()));
                 Self::Aggregate(aggregate::AggregateKernel::bind(rule, column, &columns.layout.trailer, inputs.as_of)?)
@@ -141,7 +149,9 @@ impl<'a> Kernel<'a> {
         match self {
             Self::Order(order) => order.sorts(),
             Self::Metric(metric) => metric.stores_keys(),
-            other => matches!(other, Self::Distinct { .. } | Self::Restatement(_) | Self::Change(_)),
+            other => {
+                matches!(other, Self::Distinct { .. } | Self::Outliers(_) | Self::Restatement(_) | Self::Change(_))
+            }
         }
     }
 
@@ -168,6 +178,7 @@ impl<'a> Kernel<'a> {
             Self::Metric(metric) => metric.start(budget),
             Self::Distinct { .. } => State::Distinct(distinct::KeyStore::new(budget.clone())),
             Self::Order(order) => State::Order(order.start(budget)),
+            Self::Outliers(kernel) => State::Outliers(kernel.start(budget).into()),
             Self::Restatement(kernel) => State::Restatement(kernel.start(budget).into()),
             Self::Change(kernel) => State::Change(kernel.start(budget).into()),
             Self::Aggregate(_) => State::Accumulator(Box::default()),
@@ -200,6 +211,7 @@ impl<'a> Kernel<'a> {
             }
             Self::Metric(metric) => metric.evaluate(frame, rows, segments)?,
             Self::Order(kernel) => PartialResult::Records(kernel.records(frame, rows, segments)?),
+            Self::Outliers(kernel) => PartialResult::Numbers(kernel.numbers(frame, rows)?),
             Self::Aggregate(kernel) => PartialResult::Accumulator(kernel.accumulate(frame, rows)?),
             Self::ForeignKey(kernel) => failing(kernel.passing(frame)?),
             Self::Restatement(kernel) => PartialResult::Records(kernel.records(frame, rows)?),
@@ -241,6 +253,9 @@ impl State {
             }
             (Self::Distinct(store), PartialResult::Keys(keys)) => store.add(&keys, segments, first_row)?,
             (Self::Order(order), PartialResult::Records(records)) => order.add(&records, first_row, failures)?,
+            (Self::Outliers(outliers), PartialResult::Numbers(numbers)) => {
+                outliers.add(&numbers, first_row, failures)?
+            }
             (Self::Restatement(restatement), PartialResult::Records(records)) => {
                 restatement.rows.add(&records, first_row)?
             }
@@ -269,6 +284,7 @@ impl State {
         match self {
             Self::Distinct(store) => store.find_duplicates(failures, threads, control),
             Self::Order(order) => order.finish(failures, control),
+            Self::Outliers(outliers) => outliers.finish(failures, control),
             Self::Restatement(restatement) => restatement.finish(failures, control),
             Self::Change(change) => change.finish(failures, control),
             Self::Accumulator(batch) => batch.finish(control),

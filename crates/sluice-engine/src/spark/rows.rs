@@ -103,6 +103,7 @@ fn cell(test: &CellTest, nulls: NullPolicy, own: &[Column], columns: &Columns) -
             }
         }
         CellTest::Conforms(_) => return untranslatable("a JSON Schema"),
+        CellTest::Text(_) => return untranslatable("this test of a text"),
     };
     Ok(format!("IF({}, coalesce({passes}, {}), {})", complete(own), nulls.nan, nulls.null || nulls.absent))
 }

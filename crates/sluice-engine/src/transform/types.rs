@@ -3,7 +3,7 @@
 use polars::prelude::*;
 use sluice_contract::model::ColumnType;
 use sluice_contract::model::sql::Type;
-use sluice_contract::model::sql::plan::{AggregateFunction, BoundQuery, Source, Step, WindowFunction};
+use sluice_contract::model::sql::plan::{AggregateFunction, BoundQuery, QuantileMethod, Source, Step, WindowFunction};
 use sluice_contract::model::sql::tree::{Expr, Function, Kind, Math, Operator, Temporal};
 use sluice_contract::model::sql::value::cast::{self, Modifier};
 use sluice_contract::model::sql::value::datetime::DAY;
@@ -77,7 +77,7 @@ fn max_scale_of_query(query: &BoundQuery, scales: &[usize]) -> Option<usize> {
     let mut columns: Vec<_> = used.iter().map(|index| Some(scales[*index])).collect();
     let of_aggregate = |function: &AggregateFunction, input: Option<usize>| match function {
         Count => Some(0),
-        Sum | Min | Max | Quantile { interpolates: false, .. } => input,
+        Sum | Min | Max | Quantile { method: QuantileMethod::Discrete, .. } => input,
         _ => None,
     };
     for step in &plan.steps {

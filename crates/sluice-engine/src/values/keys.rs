@@ -79,3 +79,8 @@ fn write_text(text: &str, key: &mut Vec<u8>) {
     rest.iter().for_each(|byte| key.push(byte + 1));
     key.push(0);
 }
+
+/// The inverse of [`float_bits`].
+pub fn float_of_bits(bits: u64) -> f64 {
+    f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits })
+}

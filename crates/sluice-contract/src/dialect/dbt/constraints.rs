@@ -1,7 +1,7 @@
 //! Reads the constraints of a dbt model contract.
 
-use super::data_tests::sql_constraint;
-use super::relations;
+use super::test::sql_constraint;
+use super::{JINJA, has_jinja, relations};
 use crate::dialect::shared::Table;
 use crate::model::Rule;
 use crate::model::document::field::Mapping;
@@ -32,11 +32,13 @@ pub fn read(written: &Mapping, column: Option<&str>, table: &mut Table) -> Optio
         }
         "custom" => _ = table.add_unenforced(kind, column, "the warehouse", field),
         _ => {
-            let expression = written.require("expression")?.spelling()?;
-            Table::fingerprint(
-                table.add_or_unrunnable(kind, sql_constraint(expression), column, field),
-                &expression.into(),
-            );
+            let written = written.require("expression")?;
+            let expression = written.spelling()?;
+            let rule = match has_jinja(written.node) {
+                true => Err(format!("the expression cannot run, since {JINJA}")),
+                false => sql_constraint(expression).map_err(|problem| problem.message().to_owned()),
+            };
+            Table::fingerprint(table.add_or_unrunnable(kind, rule, column, field), &expression.into());
         }
     }
     Some(())

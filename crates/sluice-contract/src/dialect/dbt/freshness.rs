@@ -3,7 +3,7 @@
 
 use chrono::TimeDelta;
 
-use super::data_tests;
+use super::{JINJA, data_tests, has_jinja};
 use crate::dialect::shared::Table;
 use crate::model::document::field::{Field, Mapping};
 use crate::model::{Aggregate, Level, Rule};
@@ -24,11 +24,18 @@ fn nearest<'a>(holders: &[Mapping<'a>], key: &str) -> Option<Field<'a>> {
 pub fn read(layers: &[Mapping], loaded_at_field: Option<Field>, table: &mut Table) {
     let holders: Vec<_> =
         layers.iter().flat_map(|layer| [layer.inner("config"), Some(layer.clone())]).flatten().collect();
+    let stated: Vec<_> = holders.iter().filter_map(|holder| holder.written("freshness")).collect();
+    let mut in_force = stated.iter().take_while(|field| !field.node.is_null());
+    if let Some(field) = in_force.find(|field| has_jinja(field.node)) {
+        stated.iter().for_each(Field::mark_used);
+        table.add_unrunnable("freshness", None, &format!("the freshness is not known, since {JINJA}"), field);
+        return;
+    }
     let settings = inherited(&holders, "freshness");
     settings.iter().for_each(|keys| keys.documentation("build_after"));
     let filter: Vec<_> =
         nearest(&settings, "filter").and_then(|field| field.text().map(str::to_owned)).into_iter().collect();
-    let column = loaded_at_field.and_then(|field| field.spelling()).filter(|name| !name.contains(['(', ':']));
+    let column = loaded_at_field.and_then(|field| field.spelling()).filter(|name| !name.contains(['(', ':', '{']));
 
     for (key, level) in [("warn_after", Level::Warning), ("error_after", Level::Error)] {
         let limits = inherited(&settings, key);

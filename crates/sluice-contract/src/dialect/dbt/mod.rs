@@ -2,8 +2,13 @@
 
 mod constraints;
 mod data_tests;
+mod expectations;
 mod freshness;
+mod generic_tests;
 mod relations;
+mod series;
+mod test;
+mod utils;
 
 use std::sync::Arc;
 
@@ -12,7 +17,11 @@ use indexmap::IndexMap;
 use super::shared::unused::is_rule_word;
 use super::shared::{Identity, Table, sql_type};
 use crate::model::document::field::{Field, Mapping};
+use crate::model::document::node::Node;
 use crate::model::{Contract, Dataset, SchemaMatch, closest};
+use test::Subject;
+
+const JINJA: &str = "it holds Jinja, which Sluice does not render";
 
 pub const SECTIONS: [&str; 4] = ["models", "seeds", "snapshots", "sources"];
 
@@ -73,7 +82,7 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
             .setting("meta")
             .and_then(|meta| Some(meta.node.get("owner")?.spelling().to_owned()))
             .filter(|owner| !owner.is_empty()),
-        description: only.and_then(|model| model.layers.last()?.text("description")),
+        description: only.and_then(|model| description_of(model.layers.last()?)),
         datasets: models.iter().map(Model::dataset).collect(),
         ..Contract::default()
     })
@@ -81,6 +90,16 @@ pub fn read(document: &Mapping, identity: Identity) -> Option<Contract> {
 
 fn name_of(described: &Mapping) -> String {
     described.require("name").and_then(|name| name.spelling()).unwrap_or_default().to_owned()
+}
+
+/// A description that is not text, such as a number, is no reason to refuse a file.
+fn description_of(described: &Mapping) -> Option<String> {
+    Some(described.field.node.get("description").filter(|text| !text.is_null())?.spelling().to_owned())
+}
+
+fn has_jinja(node: &Node) -> bool {
+    let mut children = node.items().iter().chain(node.entries().iter().map(|entry| &entry.value));
+    ["{{", "{%"].iter().any(|mark| node.spelling().contains(mark)) || children.any(has_jinja)
 }
 
 /// Returns one model per version. The latest has the model's name, and each can be addressed as `name.v1` and so on.
@@ -163,13 +182,19 @@ impl<'a> Model<'a> {
     }
 
     /// Whether `contract.enforced` is true. dbt merges a version's `contract` into its model's, key by key.
-    fn is_enforced(&self) -> bool {
+    fn is_enforced(&self, table: &mut Table) -> bool {
         let written =
             self.layers.iter().filter_map(|layer| setting(layer, "contract").filter(|field| !field.node.is_null()));
         let contracts: Vec<_> = written.filter_map(|contract| contract.mapping()).collect();
         contracts.iter().for_each(|contract| contract.documentation("alias_types checksum"));
-        let flags: Vec<_> = contracts.iter().filter_map(|contract| contract.get("enforced")?.boolean()).collect();
-        flags.first() == Some(&true)
+        let flags: Vec<_> = contracts.iter().filter_map(|contract| contract.get("enforced")).collect();
+        match flags.first() {
+            Some(flag) if has_jinja(flag.node) => {
+                table.add_unrunnable("contract", None, &format!("`enforced` is not known, since {JINJA}"), flag);
+                false
+            }
+            flag => flag.and_then(Field::boolean) == Some(true),
+        }
     }
 
     /// Returns the most specific layer that has any of `keys`.
@@ -183,10 +208,10 @@ impl<'a> Model<'a> {
 
     fn dataset(&self) -> Arc<Dataset> {
         let mut table = Table::new(&self.name, &self.layers[0].field);
-        (table.dataset.alias, table.dataset.description) = (self.alias.clone(), self.layers[0].text("description"));
+        (table.dataset.alias, table.dataset.description) = (self.alias.clone(), description_of(&self.layers[0]));
         self.layers.iter().for_each(mark_documentation);
         self.columns.iter().for_each(mark_overridable);
-        let is_enforced = self.is_enforced();
+        let is_enforced = self.is_enforced(&mut table);
 
         // As in dbt, the last description of a column wins, but the tests of all its descriptions run.
         let mut described = IndexMap::<_, Vec<_>>::new();
@@ -205,8 +230,13 @@ impl<'a> Model<'a> {
                     table.add_unenforced_because(kind, column, reason, &constraint.field);
                 }
             }
-            for test in tested.iter().flat_map(|described| data_tests::KEYS.map(|key| described.items(key))).flatten() {
-                data_tests::read_test(&test, column, &mut table);
+            let is_quoted =
+                constrained.is_some_and(|it| it.field.node.get("quote").is_some_and(|on| on.to_json() == true));
+            let subject = column
+                .map(|name| if is_quoted { Subject::Column(name.to_owned()) } else { Subject::of_described(name) });
+            let lists = tested.iter().flat_map(|described| data_tests::KEYS.map(|key| described.get(key))).flatten();
+            for test in lists.flat_map(|list| list.one_or_many()) {
+                data_tests::read_test(&test, subject.as_ref(), &mut table);
             }
         }
         // A table's own `loaded_at_query` overrides its source's `loaded_at_field`.
@@ -261,6 +291,6 @@ fn declare(descriptions: &[&Mapping], is_enforced: bool, table: &mut Table) {
             .any(|key| meta.node.get(key).is_some_and(|mark| mark.to_json() == true))
     };
     let meaning = table.meaning(&name);
-    meaning.description = column.text("description");
+    meaning.description = description_of(column);
     meaning.sensitive = descriptions.iter().any(|column| setting(column, "meta").is_some_and(is_marked));
 }

@@ -166,7 +166,7 @@ fn named_tests<'a>(constraint: &Constraint<'a>, source: &Source) -> ExportResult
             }
             pattern => Some(test("dbt_expectations.expect_column_values_to_match_regex", json!({"regex": pattern}))),
         },
-        Some(CellTest::Conforms(_)) => return Err(NO_SUCH_RULE.to_owned()),
+        Some(CellTest::Conforms(_) | CellTest::Text(_)) => return Err(NO_SUCH_RULE.to_owned()),
         Some(_) => return Ok(None),
     };
     Ok(Some(constraint.is_required.then(|| test("not_null", Value::Null)).into_iter().chain(of_values).collect()))

@@ -99,6 +99,7 @@ fn options(check: &Check, method: &str) -> Value {
     let own = json!({
         "when": check.when.as_ref().map(|condition| &condition.text),
         "valid_rows_only": flag(check.on_valid_rows && !check.rule.checks_rows()),
+        "mostly": check.mostly,
         "severity": check.severity,
         "tags": check.tags,
         "id": check.id,

@@ -28,6 +28,8 @@ impl fmt::Display for LeftOut {
     }
 }
 
+const STRICTER: &str = "the first failure fails a batch";
+
 pub const NO_SUCH_RULE: &str = "the format has no such rule";
 
 #[derive(Default)]
@@ -99,7 +101,6 @@ impl Omissions {
 
     /// Records the thresholds, for a format that has none.
     pub fn thresholds(&mut self, dataset: &Dataset) {
-        const STRICTER: &str = "the first failure fails a batch";
         if !dataset.thresholds.is_empty() {
             self.setting(dataset, format!("the thresholds {}", dataset.thresholds), STRICTER);
         }
@@ -107,6 +108,14 @@ impl Omissions {
             if let Some(own) = check.thresholds.filter(|own| !own.is_empty() && own.first_failure_level().is_none()) {
                 self.setting(dataset, format!("the thresholds {own} of \"{}\"", check.description()), STRICTER);
             }
+        }
+        self.mostly(dataset);
+    }
+
+    /// Records each `mostly`, which only the native format has.
+    pub fn mostly(&mut self, dataset: &Dataset) {
+        for check in dataset.checks.iter().filter(|check| check.mostly.is_some()) {
+            self.setting(dataset, format!("the `mostly` of \"{}\"", check.description()), STRICTER);
         }
     }
 }

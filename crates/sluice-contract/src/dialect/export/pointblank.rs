@@ -27,6 +27,7 @@ pub fn write(contract: &Contract, dataset: &Dataset, omissions: &mut Omissions) 
         steps.extend(written);
         Ok(())
     });
+    omissions.mostly(dataset);
     omissions.native_settings(dataset);
     omissions.masking(dataset);
 

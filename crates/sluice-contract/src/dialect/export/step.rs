@@ -5,8 +5,11 @@ use serde_json::{Value, json};
 
 use super::values::{number, value};
 use super::{ExportResult, pruned};
+use crate::model::rules::layout::{LayoutRule, NameMatch};
+use crate::model::rules::outliers::{OutlierMethod, OutlierRule};
 use crate::model::rules::stateful::{FeedRule, Ratio, Volume};
 use crate::model::rules::target::ScoreName;
+use crate::model::rules::text::TextTest;
 use crate::model::{
     Aggregate, CellTest, ColumnType, Columns, Dataset, KeyCount, Leeway, Limit, Measure, Metric, NullPolicy, Operand,
     OrderRule, Rule, SchemaMatch, SchemaRule, Statistic, Summary, Tolerance, Unit,
@@ -61,6 +64,11 @@ pub fn from_rule(rule: &Rule, dataset: &Dataset) -> ExportResult<Step> {
         ),
         Rule::OnlyColumns(names) => Step::new("rows_have_only", json!({"columns_subset": names})),
         Rule::Order(rule) => order(rule),
+        Rule::Outliers(OutlierRule { column, method, factor }) => Step::new(
+            "col_vals_not_outlier",
+            json!({"columns": column, "method": name_of(&OutlierMethod::NAMED, method), "factor": factor}),
+        ),
+        Rule::Layout(rule) => layout(rule)?,
         Rule::ForeignKey(key) => {
             let reference = key.reference.as_ref().map_or(json!({"this_batch": true}), |name| json!(name));
             let arguments = json!({"columns": key.columns, "reference": reference, "column": key.targets, "na_pass": flag(key.nulls_pass)});
@@ -89,7 +97,7 @@ pub fn from_rule(rule: &Rule, dataset: &Dataset) -> ExportResult<Step> {
             Step::new("col_schema_match", json!({"schema": schema(rule)})).with(schema_flags(rule.matching))
         }
         Rule::Target(target) => {
-            let score = ScoreName::NAMED.into_iter().find(|(_, score)| *score == target.score).map(|(name, _)| name);
+            let score = name_of(&ScoreName::NAMED, &target.score);
             Step::new("min_score", json!({"score": score, "column": rule.column(), "value": number(&target.least)}))
         }
         Rule::ColumnExists(column) => Step::new("col_exists", json!({"columns": column})),
@@ -159,8 +167,36 @@ fn cell(column: &str, test: &CellTest, nulls: NullPolicy, kind: Option<&ColumnTy
         }
         CellTest::MultipleOf(size) => step("multiple_of", json!({"value": number(size)})),
         CellTest::Conforms(schema) => step("conform", json!({"schema": schema.document, "lax": flag(schema.is_lax)})),
+        CellTest::Text(TextTest::Patterns { patterns, found, needs_all }) => {
+            let patterns: Vec<_> = patterns.iter().map(|pattern| pattern.as_str()).collect();
+            step("patterns", json!({"patterns": patterns, "inverse": flag(!found), "all": flag(*needs_all)}))
+        }
+        CellTest::Text(TextTest::Strptime(format)) => step("strptime", json!({"format": format.text})),
+        CellTest::Text(TextTest::Json(schema)) => {
+            step("json", json!({"schema": schema.as_ref().map(|it| &it.document)}))
+        }
     };
     Ok(by_policy.with(json!({"na_pass": flag(nulls.null)})).with(absent))
+}
+
+fn name_of<T: PartialEq>(named: &[(&'static str, T)], value: &T) -> Option<&'static str> {
+    named.iter().find(|(_, known)| known == value).map(|(name, _)| *name)
+}
+
+fn layout(rule: &LayoutRule) -> ExportResult<Step> {
+    Ok(match rule {
+        LayoutRule::Position { column, position } => {
+            Step::new("col_exists", json!({"columns": column, "position": position}))
+        }
+        LayoutRule::Count(limits) => with_limits(Step::new("col_count", json!({})), limits)?,
+        LayoutRule::Names { names, matching } => {
+            Step::new("col_names", json!({"names": names, "match": name_of(&NameMatch::NAMED, matching)}))
+        }
+        LayoutRule::Type { column, types } => {
+            let types: Vec<_> = types.iter().map(ToString::to_string).collect();
+            Step::new("col_type", json!({"columns": column, "types": types}))
+        }
+    })
 }
 
 fn length_of_time(length: TimeDelta) -> String {
@@ -233,7 +269,7 @@ fn aggregate(rule: &Aggregate) -> ExportResult<Step> {
 
 fn metric(Metric { measure, limits }: &Metric, dataset: &Dataset) -> ExportResult<Step> {
     let unit = |unit: &Unit| (*unit != Unit::Rows).then_some(Unit::NAMED[*unit as usize].0);
-    let mut step = match measure {
+    let step = match measure {
         Measure::Rows => Step::new("row_count", json!({})),
         Measure::Failures(rule, counted) => {
             Step::new("failure_count", json!({"step": from_rule(rule, dataset)?.into_value(), "unit": unit(counted)}))
@@ -248,13 +284,17 @@ fn metric(Metric { measure, limits }: &Metric, dataset: &Dataset) -> ExportResul
         Measure::Summary(column, summary) => {
             let statistic = match summary {
                 Summary::Quantile(share) => number(share),
-                named => json!(Summary::NAMED.iter().find(|(_, known)| known == named).map(|(name, _)| name)),
+                named => json!(name_of(&Summary::NAMED, named)),
             };
             Step::new("col_statistic", json!({"columns": column, "statistic": statistic}))
         }
         Measure::Query(query) => Step::new("sql_query", json!({"query": query.text, "columns_subset": query.columns})),
         Measure::Score(_) => return Err("only PyCharter has this score".to_owned()),
     };
+    with_limits(step, limits)
+}
+
+fn with_limits(mut step: Step, limits: &[Limit]) -> ExportResult<Step> {
     for limit in limits {
         let written = match limit {
             Limit::Compare(comparison, value) => json!({comparison.name(): number(value)}),

@@ -31,22 +31,22 @@ pub enum StepIdentity<'a> {
 }
 
 impl<'a> StepIdentity<'a> {
-    pub fn of(method: &str, arguments: &Mapping<'a>) -> Self {
+    pub fn of(check: &Check, arguments: &Mapping<'a>) -> Self {
         if let Some((id, field)) = arguments.get("id").and_then(|field| Some((field.spelling()?, field))) {
             if let Some(problem) = label_problem(id) {
                 field.report(field.error(format!("the id {problem}")).suggest("use 1 to 255 printable characters"));
             }
             return Self::Explicit(id, field);
         }
-        let tested =
-            arguments.fields().filter(|field| !NOT_PART_OF_THE_RULE.contains(&field.name) && !field.node.is_null());
+        let is_option = |name: &str| NOT_PART_OF_THE_RULE.contains(&name) || name == "mostly" && check.mostly.is_some();
+        let tested = arguments.fields().filter(|field| !is_option(field.name) && !field.node.is_null());
         let sorted: BTreeMap<_, _> = tested.map(|field| (field.name, field.node.to_json())).collect();
         let fingerprint = if sorted.is_empty() {
             String::new()
         } else {
             hex::encode(&Sha256::digest(serde_json::json!(sorted).to_string())[..4])
         };
-        Self::Derived { method: method.to_owned(), fingerprint }
+        Self::Derived { method: check.method.clone(), fingerprint }
     }
 }
 

@@ -9,7 +9,7 @@ use crate::model::catalogue::{self, Definition, Lowered, Method};
 use crate::model::document::field::{Field, Mapping};
 use crate::model::rules::stateful::FeedRule;
 use crate::model::sql::SqlCondition;
-use crate::model::{Check, Level, Origin, Rule, Scalar, Tag, Thresholds};
+use crate::model::{Check, Level, Origin, Rule, Scalar, Tag, Thresholds, nearest_f64};
 
 /// Pointblank expects Python objects for these arguments.
 const PYTHON_ARGUMENTS: [&str; 3] = ["pre", "actions", "missing"];
@@ -45,9 +45,8 @@ impl Steps<'_> {
     /// Resolves a step to the built-in or user-defined method that it calls, and its arguments.
     fn call<'a>(&self, item: &Field<'a>) -> Option<(Callee<'_>, Mapping<'a>)> {
         let call = only_key(item)?;
-        let callee = catalogue::find(call.name)
-            .map(Callee::BuiltIn)
-            .or_else(|| self.definitions.get(call.name).map(Callee::Defined));
+        let defined = self.definitions.get(call.name).map(Callee::Defined);
+        let callee = defined.or_else(|| catalogue::find(call.name).map(Callee::BuiltIn));
         let Some(callee) = callee else {
             let names: Vec<_> = self
                 .definitions
@@ -82,6 +81,9 @@ impl<'a> Step<'a> {
         refuse_unknown_arguments(&own, &arguments);
         refuse_python_objects(&arguments);
         let mut template = template(callee, &arguments, origin);
+        if !own.contains(&"mostly") {
+            template.mostly = arguments.get("mostly").and_then(|field| mostly(&field, &arguments));
+        }
         let (segments, unrunnable_reason) = match arguments.get("segments").map(|field| segments(&field)) {
             Some(Ok(columns)) if !columns.is_empty() => (columns.into_iter().map(Some).collect(), None),
             other => (vec![None], other.and_then(Result::err)),
@@ -106,7 +108,7 @@ impl<'a> Step<'a> {
 
     /// Appends one check for each combination of the step's columns and segment columns.
     fn expand(self, ids: &mut CheckIds, checks: &mut Vec<Check>) {
-        let identity = StepIdentity::of(&self.template.method, &self.arguments);
+        let identity = StepIdentity::of(&self.template, &self.arguments);
         let rules: Vec<_> = match self.lowered {
             Lowered::Once(rule) => vec![(rule.column().map(str::to_owned), rule)],
             Lowered::PerColumn(rule) => {
@@ -124,6 +126,11 @@ impl<'a> Step<'a> {
             let whole = field
                 .key_error(format!("`{}` checks the whole table, so it takes no `segments`", self.template.method));
             field.report(whole.suggest("filter rows with `when`"));
+        }
+        let is_of_table = |rule: &Rule| !rule.checks_rows() && !matches!(rule, Rule::Unrunnable { .. });
+        if self.template.mostly.is_some() && rules.iter().any(|(_, rule)| is_of_table(rule)) {
+            let step = &self.arguments.field;
+            step.report(step.key_error(format!("`{}` checks the whole table, so it takes no `mostly`", step.name)));
         }
         let several = rules.len() > 1;
         for (subject, rule) in rules {
@@ -145,7 +152,20 @@ impl<'a> Step<'a> {
 }
 
 fn can_be_segmented(rule: &Rule) -> bool {
-    rule.checks_rows() || matches!(rule, Rule::Unrunnable { .. } | Rule::Feed(FeedRule::Volume(_)))
+    rule.checks_rows() && !matches!(rule, Rule::Outliers(_))
+        || matches!(rule, Rule::Unrunnable { .. } | Rule::Feed(FeedRule::Volume(_)))
+}
+
+/// Reads `mostly`. A share of 1 is the same as leaving it out.
+fn mostly(field: &Field, arguments: &Mapping) -> Option<f64> {
+    let share = nearest_f64(field.non_negative()?);
+    match () {
+        () if share > 1.0 => field.refuse(field.expected("from 0 to 1").suggest("write 0.95 for 95%")),
+        () if arguments.get("thresholds").is_some() => {
+            field.refuse(field.key_error("a step takes `mostly` or `thresholds`").suggest("leave one of them out"))
+        }
+        () => (share < 1.0).then_some(share),
+    }
 }
 
 /// Returns a step's single key, which names its method, and reports any other keys.

@@ -31,7 +31,7 @@ pub fn from_cell_test(test: &CellTest) -> Option<Value> {
         }
         CellTest::MultipleOf(step) => json!({"multipleOf": exact_json(&Literal::of_number(step))?}),
         CellTest::Conforms(schema) if !schema.is_lax => schema.document.clone(),
-        CellTest::Conforms(_) | CellTest::Format(_) => return None,
+        CellTest::Conforms(_) | CellTest::Format(_) | CellTest::Text(_) => return None,
     })
 }
 

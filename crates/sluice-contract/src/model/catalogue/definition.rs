@@ -36,10 +36,10 @@ pub struct DefinitionCall {
 
 impl Definition {
     pub fn read(field: &Field) -> Option<Self> {
+        // This is no error, so that a new built-in method does not break a contract that had taken its name.
         if super::find(field.name).is_some() {
-            field.report(
-                field.key_error(format!("`{}` is a built-in method", field.name)).suggest("choose another name"),
-            );
+            let replaced = field.key_warning(format!("`{}` replaces the built-in method of that name", field.name));
+            field.report(replaced.suggest("choose another name"));
         }
         let keys = field.mapping()?;
         keys.refuse_unknown("key", &["parameters", "expr", "description", "message"]);
@@ -115,8 +115,8 @@ fn parameters(field: &Field) -> Option<IndexMap<String, Option<Argument>>> {
     } else {
         field.names()?.into_iter().map(|name| (name, None)).collect()
     };
-    let is_taken =
-        |name: &str| matches!(name, "columns" | "na_pass") || COMMON.iter().any(|(common, ..)| *common == name);
+    let is_common = |name: &str| name != "mostly" && COMMON.iter().any(|(common, ..)| *common == name);
+    let is_taken = |name: &str| matches!(name, "columns" | "na_pass") || is_common(name);
     if let Some((name, _)) = listed.iter().find(|(name, _)| is_taken(name)) {
         return field
             .refuse(field.error(format!("`{name}` is an argument of every step")).suggest("choose another name"));

@@ -2,6 +2,7 @@
 
 use super::{Lowered, METHOD_DEFAULTS, Method, NULLS_EXCLUDED, NULLS_IRRELEVANT, per_column};
 use crate::model::document::field::{Field, Mapping, all};
+use crate::model::rules::layout::LayoutRule;
 use crate::model::rules::query::{SqlQuery, TABLE};
 use crate::model::rules::target::{ScoreName, Target};
 use crate::model::{Comparison, KeyCount, Limit, Measure, Rule, Summary, Unit};
@@ -19,6 +20,16 @@ pub const METHODS: &[Method] = &[
         dimension: "volume",
         example: ("between: [1, 1000]", 0),
         lower: |arguments| metric_rule(arguments, Some(Measure::Rows)),
+        ..METHOD_DEFAULTS
+    },
+    Method {
+        name: "col_count",
+        summary: "The number of columns is within the limits.",
+        optional: limits_and!(),
+        nulls: NULLS_IRRELEVANT,
+        dimension: "volume",
+        example: ("le: 4", 1),
+        lower: |arguments| Some(Lowered::Once(Rule::Layout(LayoutRule::Count(limits(arguments)?)))),
         ..METHOD_DEFAULTS
     },
     Method {

@@ -20,10 +20,11 @@ use ParameterType::{Any, Boolean, Integer, List, Mapping, Number, Text, Texts};
 pub type Parameter = (&'static str, ParameterType, &'static str);
 
 /// The parameters that every step takes.
-pub const COMMON: [Parameter; 10] = [
+pub const COMMON: [Parameter; 11] = [
     ("when", Text, "A SQL condition that picks the rows."),
     ("segments", Texts, "Columns; a row check is reported once for each of a column's values."),
     ("thresholds", Any, "The step's own thresholds, in place of the contract's."),
+    ("mostly", Number, "For a row check, in place of thresholds: the share of its rows, from 0 to 1, that must pass."),
     ("severity", Text, "`warning`, `error` or `critical`: that level from the first failure."),
     ("tags", Texts, "`key:value` texts, for a run's tag filter."),
     ("id", Text, "The check's id in reports. By default it is made from the method, the column and the arguments."),
@@ -40,6 +41,7 @@ pub const COMMON: [Parameter; 10] = [
 #[rustfmt::skip]
 const OWN: &[Parameter] = &[
     ("absent_pass", Boolean, "Whether a record that lacks the key passes. By default, as for null."),
+    ("all", Boolean, "Whether every pattern must be satisfied. By default, one is enough."),
     ("allow_stationary", Boolean, "Whether a value may repeat."),
     ("allow_tz_mismatch", Boolean, "Has no effect, since instants are compared."),
     ("between", List, "`[low, high]`: the figure lies in this range, ends included."),
@@ -59,7 +61,9 @@ const OWN: &[Parameter] = &[
     ("expected_value", Integer, "How many there must be."),
     ("expr", Text, "A SQL condition."),
     ("exprs", Texts, "SQL conditions."),
+    ("factor", Number, "How many standard deviations or interquartile ranges a value may be away."),
     ("final_when", Text, "A SQL condition: the row's value is final. By default, all are."),
+    ("format", Text, "With the directives `%Y %y %m %d %j %H %I %M %S %f %p %z %Z %a %A %b %B`."),
     ("full_match_dtypes", Boolean, "False accepts a part of a type's name."),
     ("ge", Number, "The figure is at least this."),
     ("gt", Number, "The figure is greater than this."),
@@ -75,6 +79,7 @@ const OWN: &[Parameter] = &[
     ("left", Any, "The lower end: a value, or `{column: name}`."),
     ("length", Integer, "A number of code points."),
     ("lt", Number, "The figure is less than this."),
+    ("match", Text, "The columns are these `in_order` or in `any_order`; or they `include` or `exclude` them."),
     ("max_age", Text, "A length of time, such as `6 hours`."),
     ("max_change", Number, "The largest move, as a share of the earlier value: 0.1 is 10%."),
     ("max_count", Integer, "The most that are allowed."),
@@ -84,6 +89,7 @@ const OWN: &[Parameter] = &[
     ("max_unchanged", Integer, "For how many partitions in a row a value may be the same."),
     ("max_val", Integer, "The most code points."),
     ("max_value", Number, "The upper end, which belongs to the range."),
+    ("method", Text, "`z_score`; `upper_z_score`, for high values only; or `iqr`, for the distance from the quartiles."),
     ("min_history", Integer, "With fewer accepted deliveries, the check is skipped. By default 3, and 7 in `like_history`."),
     ("min_length", Integer, "The fewest code points."),
     ("min_rows", Integer, "The fewest rows."),
@@ -91,12 +97,15 @@ const OWN: &[Parameter] = &[
     ("min_value", Number, "The lower end, which belongs to the range."),
     ("month_end", List, "The `ratio` from a month's last business day on."),
     ("na_pass", Boolean, "Whether null passes."),
+    ("names", Texts, "Column names."),
     ("nan_pass", Boolean, "Whether NaN passes. By default, as for null."),
     ("ne", Number, "The figure differs from this."),
     ("order_by", Texts, "Walk the rows in the order of these columns."),
     ("outside", List, "`[low, high]`: the figure lies beyond this range."),
     ("p", Number, "A share, from 0 to 1."),
     ("pattern", Text, "In the syntax of Rust's `regex` crate."),
+    ("patterns", Texts, "In the syntax of Rust's `fancy-regex` crate, which has look-around and back references."),
+    ("position", Integer, "The column's place in the batch, from 1."),
     ("prefix", Text, "Literal text."),
     ("quantile", Number, "From 0 to 1."),
     ("quarter_end", List, "The `ratio` from a quarter's last business day on."),
@@ -118,6 +127,7 @@ const OWN: &[Parameter] = &[
     ("threshold", Integer, "A count, which is itself beyond the bound."),
     ("timezone", Text, "The clock of a column that has none."),
     ("tol", Any, "Slack: below 1 a share of the target, from 1 up an amount; or `[below, above]`."),
+    ("types", Texts, "Type names."),
     ("unit", Text, "`rows` (the default), or their `share` or `percent`."),
     ("value", Any, "What to compare with. In `col_vals_` comparisons also `{column: name}`."),
     ("values", List, "Plain values."),

@@ -4,9 +4,10 @@ use bigdecimal::{BigDecimal, Zero};
 
 use super::{Lowered, METHOD_DEFAULTS, Method, NULLS_FOLLOW_NA_PASS, per_column};
 use crate::model::document::field::{Field, Mapping, all};
+use crate::model::rules::outliers::{OutlierMethod, OutlierRule};
 use crate::model::sql::SqlCondition;
 use crate::model::values::duration;
-use crate::model::{Columns, Leeway, OrderRule, Rule};
+use crate::model::{Columns, Leeway, OrderRule, Rule, nearest_f64};
 
 const UNKNOWN_FOLLOWS_NA_PASS: &str = "Are as in SQL. An unknown result fails, unless `na_pass` is true.";
 
@@ -29,6 +30,15 @@ pub const METHODS: &[Method] = &[
         nulls: NULLS_FOLLOW_NA_PASS,
         example: ("columns: bid, increasing_tol: 10", 1),
         lower: |arguments| order(arguments, false, "increasing_tol"),
+        ..METHOD_DEFAULTS
+    },
+    Method {
+        name: "col_vals_not_outlier",
+        summary: "The number is close to the rest of its column.",
+        required: &["columns", "method", "factor"],
+        nulls: "Pass, and are left out of the column's figures. NaN and the infinities fail.",
+        example: ("columns: bid, method: z_score, factor: 1", 2),
+        lower: outliers,
         ..METHOD_DEFAULTS
     },
     Method {
@@ -84,6 +94,12 @@ fn order(arguments: &Mapping, increasing: bool, tolerance: &str) -> Option<Lower
     per_column(move |column| {
         Rule::Order(OrderRule { column, increasing, leeway: leeway.clone(), order_by: order_by.clone(), nulls_pass })
     })
+}
+
+fn outliers(arguments: &Mapping) -> Option<Lowered> {
+    let method = arguments.require("method").and_then(|field| field.choice(&OutlierMethod::NAMED));
+    let (factor, method) = (nearest_f64(arguments.require("factor")?.number()?), method?);
+    per_column(move |column| Rule::Outliers(OutlierRule { column, method, factor }))
 }
 
 /// Reads an order tolerance. Zero counts as no tolerance, so it does not allow repeated values.

@@ -2,17 +2,38 @@
 
 use super::aggregates::tolerance;
 use super::{Lowered, METHOD_DEFAULTS, Method, NULLS_IRRELEVANT, per_column};
-use crate::model::document::field::Mapping;
-use crate::model::{Aggregate, Rule, SchemaMatch, SchemaRule, nearest_f64};
+use crate::model::document::field::{Field, Mapping, all};
+use crate::model::rules::layout::{LayoutRule, NameMatch};
+use crate::model::values::type_name::POLARS_NAMES;
+use crate::model::{Aggregate, ColumnType, Rule, SchemaMatch, SchemaRule, nearest_f64};
 
 pub const METHODS: &[Method] = &[
     Method {
         name: "col_exists",
         summary: "The batch has the column.",
         required: &["columns"],
+        optional: &["position"],
         nulls: NULLS_IRRELEVANT,
         example: ("columns: venue", 1),
-        lower: |_| per_column(Rule::ColumnExists),
+        lower: existence,
+        ..METHOD_DEFAULTS
+    },
+    Method {
+        name: "col_names",
+        summary: "The batch's columns match a list of names.",
+        required: &["names", "match"],
+        nulls: NULLS_IRRELEVANT,
+        example: ("names: [ssn, price], match: exclude", 1),
+        lower: names,
+        ..METHOD_DEFAULTS
+    },
+    Method {
+        name: "col_type",
+        summary: "The column has one of these types. A text format has no widths, and any CSV column counts as text.",
+        required: &["columns", "types"],
+        nulls: NULLS_IRRELEVANT,
+        example: ("columns: price, types: [Int32, Int64]", 1),
+        lower: types,
         ..METHOD_DEFAULTS
     },
     Method {
@@ -56,6 +77,28 @@ pub const METHODS: &[Method] = &[
         ..METHOD_DEFAULTS
     },
 ];
+
+fn existence(arguments: &Mapping) -> Option<Lowered> {
+    let Some(field) = arguments.get("position") else { return per_column(Rule::ColumnExists) };
+    let position = field.positive().and(field.count())?;
+    per_column(move |column| Rule::Layout(LayoutRule::Position { column, position }))
+}
+
+fn names(arguments: &Mapping) -> Option<Lowered> {
+    let matching = arguments.require("match").and_then(|field| field.choice(&NameMatch::NAMED));
+    let names = arguments.require("names")?.names()?;
+    Some(Lowered::Once(Rule::Layout(LayoutRule::Names { names, matching: matching? })))
+}
+
+fn types(arguments: &Mapping) -> Option<Lowered> {
+    let named = |item: &Field| {
+        let name = item.text()?;
+        let unknown = || item.error(format!("`{name}` is not a type")).suggest_among(name, &POLARS_NAMES);
+        ColumnType::named(name).or_else(|| item.refuse(unknown()))
+    };
+    let types = all(arguments.require("types")?.one_or_many().iter().map(named))?;
+    per_column(move |column| Rule::Layout(LayoutRule::Type { column, types: types.clone() }))
+}
 
 fn row_count(arguments: &Mapping) -> Option<Lowered> {
     let (tolerance, inverse) = (tolerance(arguments), arguments.flag("inverse", false));

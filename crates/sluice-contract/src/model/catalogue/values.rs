@@ -4,7 +4,10 @@ use regex::Regex;
 
 use super::{Lowered, METHOD_DEFAULTS, Method, NULLS_FOLLOW_NA_PASS, by_na_pass, each_cell};
 use crate::model::document::field::{Field, Mapping, all};
+use crate::model::rules::json_schema::JsonSchema;
+use crate::model::rules::text::TextTest;
 use crate::model::spec::{self, Spec, SpecError};
+use crate::model::values::strptime::Strptime;
 use crate::model::{CellTest, Literal};
 
 const NA_PASS_DEFAULTS: Method =
@@ -56,6 +59,32 @@ pub const METHODS: &[Method] = &[
         optional: &["inverse", "na_pass", "absent_pass"],
         example: ("columns: ccy, pattern: '^[A-Z]{3}$'", 2),
         lower: pattern,
+        ..NA_PASS_DEFAULTS
+    },
+    Method {
+        name: "col_vals_patterns",
+        summary: "The text matches one of the patterns, or all. With `inverse`, a pattern must not match.",
+        required: &["columns", "patterns"],
+        optional: &["all", "inverse", "na_pass", "absent_pass"],
+        example: ("columns: ccy, patterns: ['^(?!USD)', '^[A-Z]'], all: true, na_pass: true", 2),
+        lower: |arguments| by_na_pass(arguments, patterns(arguments).map(CellTest::Text)),
+        ..NA_PASS_DEFAULTS
+    },
+    Method {
+        name: "col_vals_strptime",
+        summary: "Python's `strptime` reads the text with this format.",
+        required: &["columns", "format"],
+        example: ("columns: day, format: '%Y-%d-%m'", 4),
+        lower: |arguments| by_na_pass(arguments, strptime(arguments).map(CellTest::Text)),
+        ..NA_PASS_DEFAULTS
+    },
+    Method {
+        name: "col_vals_json",
+        summary: "The text is JSON, and conforms to the schema if there is one. Without one, `NaN` counts as JSON.",
+        required: &["columns"],
+        optional: &["schema", "na_pass", "absent_pass"],
+        example: ("columns: bid, schema: {maximum: 30}", 1),
+        lower: |arguments| by_na_pass(arguments, json(arguments).map(CellTest::Text)),
         ..NA_PASS_DEFAULTS
     },
     Method {
@@ -114,6 +143,24 @@ fn pattern(arguments: &Mapping) -> Option<Lowered> {
     let found = !arguments.flag("inverse", false);
     let regex = arguments.require("pattern").and_then(|field| read_regex(&field, field.spelling()?));
     by_na_pass(arguments, regex.map(|regex| CellTest::Pattern { regex, found }))
+}
+
+fn patterns(arguments: &Mapping) -> Option<TextTest> {
+    let (field, found) = (arguments.require("patterns")?, !arguments.flag("inverse", false));
+    let listed = Some(field.names()?).filter(|listed| !listed.is_empty());
+    let listed = listed.or_else(|| field.refuse(field.error("`patterns` is empty")))?;
+    let test = TextTest::of_patterns(&listed, found, arguments.flag("all", false));
+    test.map_err(|problem| field.report(field.error(problem))).ok()
+}
+
+fn strptime(arguments: &Mapping) -> Option<TextTest> {
+    let field = arguments.require("format")?;
+    Strptime::new(field.text()?).map(TextTest::Strptime).map_err(|problem| field.report(field.error(problem))).ok()
+}
+
+fn json(arguments: &Mapping) -> Option<TextTest> {
+    let Some(field) = arguments.get("schema") else { return Some(TextTest::Json(None)) };
+    Some(TextTest::Json(Some(JsonSchema::read(&field, false)?)))
 }
 
 /// Compiles `pattern`, which was derived from `field`, and reports a syntax error at that field.

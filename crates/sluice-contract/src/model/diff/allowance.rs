@@ -22,6 +22,12 @@ impl Trigger {
         }
     }
 
+    /// Keeps the trigger from firing until more than `share` of the units fail. A step with `mostly` has no thresholds,
+    /// so its trigger fires on the first failure or never.
+    fn not_before(self, share: f64) -> Self {
+        if self == Self::default() { self } else { Self { count: None, share: Some(share.next_up()) } }
+    }
+
     fn fires_on_first_failure(self) -> bool {
         self.count == Some(1.0) || self.share == Some(0.0)
     }
@@ -79,6 +85,13 @@ impl Allowance {
 
     /// Returns the allowance of `check`. This mirrors how a report derives a verdict from the check's failures.
     pub fn of(check: &Check, policy: FailurePolicy) -> Self {
+        let own = Self::without_mostly(check, policy);
+        let Some(mostly) = check.mostly else { return own };
+        let degrades = if policy.is_lenient { own.degrades } else { own.degrades.not_before(1.0 - mostly) };
+        Self { fails: own.fails.not_before(1.0 - mostly), degrades, ..own }
+    }
+
+    fn without_mostly(check: &Check, policy: FailurePolicy) -> Self {
         let (thresholds, is_of_rows) = (check.effective_thresholds(policy.thresholds), check.rule.checks_rows());
         if is_of_rows && policy.is_lenient {
             return Self { degrades: Trigger::FIRST_FAILURE, ..Self::of_levels(thresholds, check.severity) };

@@ -6,6 +6,8 @@ use bigdecimal::BigDecimal;
 use sqlparser::ast::{BinaryOperator, Expr, visit_expressions_mut};
 
 use crate::model::Comparison::{self, AtLeast, AtMost, Equal, Greater, Less};
+use crate::model::rules::layout::{LayoutRule, NameMatch};
+use crate::model::rules::outliers::OutlierRule;
 use crate::model::rules::stateful::{FeedRule, Ratio, Volume};
 use crate::model::sql::SqlCondition;
 use crate::model::{
@@ -80,6 +82,18 @@ pub fn of(rule: &Rule, dataset: &Dataset) -> Vec<Promise> {
             format!("order {:?}", (&order.column, order.increasing, &order.order_by)),
             Claim::Ordered(order.clone()),
         ),
+        Rule::Outliers(OutlierRule { column, method, factor }) => {
+            let limit = Limit::Compare(AtMost, BigDecimal::try_from(*factor).unwrap_or_default());
+            metric_promises(format!("{method:?} of {column}"), false, &[limit])
+        }
+        Rule::Layout(LayoutRule::Count(limits)) => metric_promises("columns".to_owned(), true, limits),
+        Rule::Layout(LayoutRule::Names { names, matching: NameMatch::Include }) => {
+            names.iter().map(|name| (existence(name), Claim::Holds)).collect()
+        }
+        Rule::Layout(LayoutRule::Names { names, matching }) if *matching != NameMatch::InOrder => {
+            other(format!("{matching:?} {:?}", names.iter().collect::<BTreeSet<_>>()), Claim::Holds)
+        }
+        Rule::Layout(rule) => other(format!("{rule:?}"), Claim::Holds),
         Rule::Metric(metric) => {
             let is_count = matches!(
                 metric.measure,

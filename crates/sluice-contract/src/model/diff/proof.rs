@@ -90,7 +90,7 @@ impl<'a> RuleSet<'a> {
     /// Whether `own` tests all the rows that `wanted` tests, so that it can be used to prove `wanted`.
     fn covers_rows_of(&self, own: &AnalysedCheck, wanted: &AnalysedCheck) -> bool {
         // For these rules, testing more rows can only add failures.
-        let is_monotone = wanted.check.rule.checks_rows() && !matches!(wanted.check.rule, Rule::Order(_));
+        let is_monotone = wanted.check.rule.checks_rows() && !wanted.check.rule.is_relative();
         let is_counted = wanted.check.rule.measure().is_some() && own.check.rule.checks_rows();
         let picks = if is_monotone || is_counted { own.when.is_subset(&wanted.when) } else { own.when == wanted.when };
         // A check leaves out the rows in which it cannot read a cell, and is skipped without an optional column.
@@ -119,7 +119,7 @@ impl<'a> RuleSet<'a> {
             Rule::Aggregate(Aggregate::NullShare { column, share: 0.0, .. }) => Rule::not_null(column),
             _ => return false,
         };
-        !matches!(counted, Rule::Order(_)) && self.implies_promises(wanted, &promise::of(&counted, self.dataset))
+        !counted.is_relative() && self.implies_promises(wanted, &promise::of(&counted, self.dataset))
     }
 
     /// Whether one promise of `wanted` follows from the checks in `by`.

@@ -173,6 +173,7 @@ impl Domain<'_> {
                 Some((min.unwrap_or(0)..=max.unwrap_or(u64::MAX)).contains(&(text()?.chars().count() as u64)))
             }
             CellTest::MultipleOf(step) => Some(value.number()?.exact().is_some_and(|exact| (exact % step).is_zero())),
+            CellTest::Text(test) => Some(test.accepts(text()?)),
             CellTest::Format(_) | CellTest::Conforms(_) => None,
         }
     }
@@ -219,6 +220,7 @@ impl Domain<'_> {
                 regex.as_str() == other.as_str() && found == same
             }
             (CellTest::Format(one), CellTest::Format(other)) => one.is_same_as(other),
+            (CellTest::Text(one), CellTest::Text(other)) => one.is_same_as(other),
             (CellTest::MultipleOf(step), CellTest::MultipleOf(other)) => (step % other).is_zero(),
             (CellTest::Length { min, max }, CellTest::Length { min: least, max: most }) => {
                 min.unwrap_or(0) >= least.unwrap_or(0) && max.unwrap_or(u64::MAX) <= most.unwrap_or(u64::MAX)

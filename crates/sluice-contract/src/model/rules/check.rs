@@ -33,6 +33,8 @@ pub struct Check {
     pub severity: Option<Level>,
     /// The step's own thresholds, which replace all of the contract's.
     pub thresholds: Option<Thresholds>,
+    /// If at least this share of the rows passes, the failures of the others do not count against the batch.
+    pub mostly: Option<f64>,
     pub tags: Vec<Tag>,
     pub brief: Option<String>,
     pub dimension: String,
@@ -70,6 +72,7 @@ impl Check {
             segment_by: None,
             severity: None,
             thresholds: None,
+            mostly: None,
             tags: Vec::new(),
             brief: None,
             dimension: "validity".to_owned(),
@@ -90,6 +93,10 @@ impl Check {
 
     pub fn description(&self) -> String {
         let rule = self.wording.clone().unwrap_or_else(|| self.rule.to_string());
+        let rule = match self.mostly {
+            Some(share) => format!("{rule}, in at least {}% of the rows", (share * 1e10).round() / 1e8),
+            None => rule,
+        };
         match &self.when {
             Some(condition) => format!("{rule} when {}", condition.text),
             None => rule,
@@ -99,6 +106,11 @@ impl Check {
     /// Whether a row that fails this check is invalid.
     pub fn invalidates_rows(&self) -> bool {
         self.rule.checks_rows() && self.severity != Some(Level::Warning)
+    }
+
+    /// Whether enough of the `units` passed for `mostly`.
+    pub fn tolerates(&self, failed: u64, units: u64) -> bool {
+        self.mostly.is_some_and(|share| units > 0 && (units - failed) as f64 / units as f64 >= share)
     }
 
     /// The SQL conditions of the check's rule, and its `when`.
@@ -126,10 +138,11 @@ impl Check {
         self.rule.named_columns().into_iter().chain(selecting_columns.map(String::as_str)).collect()
     }
 
-    /// The thresholds that apply to this check. A step that sets its own severity does not inherit the contract's
-    /// thresholds.
+    /// The thresholds that apply to this check. A step that sets its own severity or `mostly` does not inherit the
+    /// contract's thresholds.
     pub fn effective_thresholds(&self, of_contract: Thresholds) -> Thresholds {
-        self.thresholds.unwrap_or(if self.severity.is_some() { Thresholds::default() } else { of_contract })
+        let has_own_limit = self.severity.is_some() || self.mostly.is_some();
+        self.thresholds.unwrap_or(if has_own_limit { Thresholds::default() } else { of_contract })
     }
 
     /// The brief with its placeholders filled in, for the check numbered `step`.

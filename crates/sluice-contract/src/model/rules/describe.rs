@@ -41,6 +41,8 @@ impl fmt::Display for Rule {
                     write!(f, " in the order of {}", order.order_by.join(", "))
                 }
             }
+            Self::Outliers(rule) => rule.fmt(f),
+            Self::Layout(rule) => rule.fmt(f),
             Self::Aggregate(aggregate) => aggregate.fmt(f),
             Self::Target(target) => target.fmt(f),
             Self::ForeignKey(key) => key.fmt(f),
@@ -77,6 +79,7 @@ impl fmt::Display for CellTest {
             Self::Format(spec) => write!(f, "is a valid {}", spec.name),
             Self::MultipleOf(step) => write!(f, "is a multiple of {}", step.to_plain_string()),
             Self::Conforms(schema) => write!(f, "conforms to {schema}"),
+            Self::Text(test) => test.fmt(f),
             Self::Length { min: Some(min), max: Some(max) } => write!(f, "has {min} to {max} characters"),
             Self::Length { min: None, max: Some(max) } => write!(f, "has at most {max} characters"),
             Self::Length { min, max: None } => write!(f, "has at least {} characters", min.unwrap_or(0)),
@@ -175,7 +178,7 @@ impl Rule {
                 CellTest::Member { set, .. } => joined(set.iter().map(|member| &member.text), ", "),
                 CellTest::Pattern { regex, .. } => regex.to_string(),
                 CellTest::Format(spec) => spec.name.clone(),
-                CellTest::Length { .. } => test.to_string(),
+                CellTest::Length { .. } | CellTest::Text(_) => test.to_string(),
                 CellTest::MultipleOf(step) => step.to_plain_string(),
                 CellTest::Conforms(schema) => schema.to_string(),
                 CellTest::Always | CellTest::Never => return None,

@@ -8,8 +8,11 @@ use chrono::TimeDelta;
 use regex::Regex;
 
 use super::json_schema::JsonSchema;
+use super::layout::LayoutRule;
+use super::outliers::OutlierRule;
 use super::stateful::{FeedRule, ForeignKey, LikeHistory, Restatement, ValueChange};
 use super::target::{ScoreName, Target};
+use super::text::TextTest;
 use crate::model::spec::Spec;
 use crate::model::sql::SqlCondition;
 use crate::model::values::iso8601::Stamp;
@@ -41,6 +44,8 @@ pub enum Rule {
     /// No record has a key outside these columns. In a table, no row has a value outside them.
     OnlyColumns(Vec<String>),
     Order(OrderRule),
+    /// Nulls pass, while NaN and the infinities fail.
+    Outliers(OutlierRule),
     ForeignKey(ForeignKey),
     Restatement(Box<Restatement>),
     Change(Box<ValueChange>),
@@ -50,6 +55,7 @@ pub enum Rule {
     Aggregate(Aggregate),
     Target(Target),
     Schema(SchemaRule),
+    Layout(LayoutRule),
     ColumnExists(String),
     ColumnCount {
         count: u64,
@@ -116,6 +122,7 @@ pub enum CellTest {
     /// of 0.01.
     MultipleOf(BigDecimal),
     Conforms(JsonSchema),
+    Text(TextTest),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -344,7 +351,7 @@ impl Rule {
 
     /// Whether the rule is about which columns there are, and their types.
     pub fn checks_shape(&self) -> bool {
-        matches!(self, Self::Schema(_) | Self::ColumnExists(_) | Self::ColumnCount { .. })
+        matches!(self, Self::Schema(_) | Self::Layout(_) | Self::ColumnExists(_) | Self::ColumnCount { .. })
     }
 
     /// Whether the rule gives a result for each row, instead of one result for the whole table.
@@ -358,6 +365,7 @@ impl Rule {
                 | Self::Record(..)
                 | Self::OnlyColumns(_)
                 | Self::Order(_)
+                | Self::Outliers(_)
                 | Self::ForeignKey(_)
                 | Self::Restatement(_)
                 | Self::Change(_)
@@ -421,11 +429,27 @@ impl Rule {
             Self::ForeignKey(ForeignKey { columns, .. }) if columns.len() == 1 => Some(&columns[0]),
             Self::Restatement(rule) => Some(&rule.column),
             Self::Change(rule) => Some(&rule.column),
+            Self::Outliers(rule) => Some(&rule.column),
+            Self::Layout(rule) => rule.column(),
             Self::Aggregate(aggregate) => aggregate.column(),
             Self::Metric(metric) => metric.measure.column(),
             Self::Target(Target { score: ScoreName::Column(column), .. }) => Some(column),
             _ => None,
         }
+    }
+
+    /// The columns that the rule names without reading their cells.
+    pub fn named_headings(&self) -> Vec<&str> {
+        match self {
+            Self::ColumnExists(name) => vec![name],
+            Self::Layout(rule) => rule.names(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether a row's result depends on other rows in such a way that testing more rows can remove a failure.
+    pub fn is_relative(&self) -> bool {
+        matches!(self, Self::Order(_) | Self::Outliers(_))
     }
 
     pub fn reads_all_columns(&self) -> bool {
@@ -466,7 +490,9 @@ impl Rule {
             Self::Feed(FeedRule::LikeHistory(rule)) => rule.columns.iter().flat_map(|names| strs(names)).collect(),
             Self::Metric(metric) => metric.measure.named_columns(),
             Self::Order(order) => std::iter::once(order.column.as_str()).chain(strs(&order.order_by)).collect(),
-            Self::Aggregate(_) | Self::Target(_) => self.column().into_iter().collect(),
+            Self::Aggregate(_) | Self::Target(_) | Self::Outliers(_) | Self::Layout(LayoutRule::Type { .. }) => {
+                self.column().into_iter().collect()
+            }
             _ => Vec::new(),
         }
     }

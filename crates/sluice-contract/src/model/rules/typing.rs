@@ -25,6 +25,7 @@ impl Rule {
                 "is not numeric".to_owned()
             }
             Self::Cell { test, .. } => cell_conflict(test, kind, type_of)?,
+            Self::Outliers(_) if !kind.is_numeric() => "is not numeric".to_owned(),
             Self::Order(_) if !kind.is_ordered() => "cannot be ordered".to_owned(),
             Self::Order(order) if kind.is_numeric() && matches!(order.leeway, Some(Leeway::Time(_))) => {
                 "cannot take a duration as its tolerance".to_owned()
@@ -50,14 +51,18 @@ impl Rule {
             Self::Metric(metric) => matches!(metric.measure, Measure::Summary(..)).then_some(ValueKind::Number),
             Self::Cell { test, .. } => match &**test {
                 CellTest::MultipleOf(_) => Some(ValueKind::Number),
-                CellTest::Pattern { .. } | CellTest::Format(_) | CellTest::Length { .. } => Some(ValueKind::Text),
+                CellTest::Pattern { .. } | CellTest::Format(_) | CellTest::Length { .. } | CellTest::Text(_) => {
+                    Some(ValueKind::Text)
+                }
                 CellTest::Member { set, .. } => set.iter().filter_map(of_literal).max(),
                 compared => compared.operands().into_iter().find_map(|operand| match operand {
                     Operand::Value(literal) => of_literal(literal),
                     Operand::Column(_) => None,
                 }),
             },
-            Self::Aggregate(Aggregate::Statistic { .. } | Aggregate::Trailer(_)) => Some(ValueKind::Number),
+            Self::Aggregate(Aggregate::Statistic { .. } | Aggregate::Trailer(_)) | Self::Outliers(_) => {
+                Some(ValueKind::Number)
+            }
             Self::Aggregate(Aggregate::Freshness { .. }) => Some(ValueKind::Dated),
             _ => None,
         }
@@ -85,7 +90,7 @@ fn cell_conflict<'a>(
     match test {
         CellTest::Always | CellTest::Never | CellTest::Conforms(_) => None,
         CellTest::MultipleOf(_) => (!kind.is_numeric()).then(|| "is not numeric".to_owned()),
-        CellTest::Pattern { .. } | CellTest::Format(_) | CellTest::Length { .. } => {
+        CellTest::Pattern { .. } | CellTest::Format(_) | CellTest::Length { .. } | CellTest::Text(_) => {
             (!kind.is_text()).then(|| "is not text".to_owned())
         }
         CellTest::Member { set, .. } => set.iter().find_map(literal_conflict),

@@ -79,11 +79,17 @@ pub enum AggregateFunction {
     PopulationCovariance,
     SampleCovariance,
     Correlation,
-    /// PostgreSQL's `percentile_cont` if `interpolates` is set, and `percentile_disc` otherwise.
-    Quantile {
-        share: Numeric,
-        interpolates: bool,
-    },
+    Quantile { share: Numeric, method: QuantileMethod },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum QuantileMethod {
+    /// PostgreSQL's `percentile_cont`.
+    Continuous,
+    /// PostgreSQL's `percentile_disc`.
+    Discrete,
+    /// NumPy's `nearest`, which rounds the index half to even.
+    Nearest,
 }
 
 impl Aggregate {

@@ -5,6 +5,7 @@ pub mod duration;
 pub mod iso8601;
 pub(super) mod literal;
 pub mod path;
+pub mod strptime;
 pub(super) mod time_zone;
 pub(super) mod type_name;
 pub(super) mod types;

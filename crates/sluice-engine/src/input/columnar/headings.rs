@@ -8,16 +8,24 @@ use sluice_contract::model::{ColumnType, ReadOptions, TimeUnit};
 use sluice_contract::report::Notice;
 
 use super::logical::{self, Logical};
+use super::pandas::{self, Cast, Conversion};
 use crate::input::text::{ColumnConverter, match_names};
 use crate::input::{Heading, Layout, Presence, Request};
 
-/// Returns the layout, and the converter of each column whose stored values cannot be used as they are. `own` has the
-/// name and type of each field of `schema`.
+/// What happens to the columns whose stored values cannot be used as they are, by column index.
+#[derive(Default)]
+pub struct Conversions<'a> {
+    pub casts: HashMap<usize, Cast>,
+    /// A converter gets the result of the column's cast, if it has one.
+    pub converters: HashMap<usize, ColumnConverter<'a>>,
+}
+
+/// `own` has the name and type of each field of `schema`.
 pub fn layout<'a>(
     schema: &ArrowSchema,
     own: Vec<(String, ColumnType)>,
     request: &Request<'a>,
-) -> (Layout, HashMap<usize, ColumnConverter<'a>>) {
+) -> (Layout, Conversions<'a>) {
     let (written, kinds): (Vec<_>, Vec<_>) = own.into_iter().unzip();
     let (names, mut notices) = match request.ignores_name_case {
         true => match_names(&written, request),
@@ -59,9 +67,18 @@ pub fn layout<'a>(
         }
     }
 
-    let mut converters = HashMap::new();
+    let mut conversions = Conversions::default();
     for (column, heading) in columns.iter_mut().enumerate().filter(|(column, _)| !unsupported.contains_key(column)) {
-        let target = schema.get_at_index(column).and_then(|(_, field)| text_target(field, &heading.name, request));
+        let field = schema.get_at_index(column).map(|(_, field)| field);
+        let mut target = field.and_then(|field| text_target(field, &heading.name, request));
+        match field.and_then(|field| pandas::conversion(field, &heading.name, &heading.kind, request)) {
+            Some(Conversion::Cast(cast)) => {
+                heading.kind = cast.0.clone();
+                conversions.casts.insert(column, cast);
+            }
+            Some(Conversion::Parse(kind)) => target = Some(kind),
+            None => {}
+        }
         let target = target.or_else(|| declared_target(heading, request));
         let converter = match target {
             Some(kind) => Some(ColumnConverter::from_text(&heading.name, kind, request)),
@@ -69,10 +86,10 @@ pub fn layout<'a>(
         };
         if let Some(converter) = converter {
             heading.kind = converter.kind().clone();
-            converters.insert(column, converter);
+            conversions.converters.insert(column, converter);
         }
     }
-    (Layout { columns, ordered: true, notices, read, unsupported, ..Layout::default() }, converters)
+    (Layout { columns, ordered: true, notices, read, unsupported, ..Layout::default() }, conversions)
 }
 
 /// Returns the declared type, if the schema accepts the stored one although that may hold other values: a wider number

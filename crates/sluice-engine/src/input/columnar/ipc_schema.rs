@@ -21,11 +21,10 @@ pub fn malformed(error: planus::Error) -> PolarsError {
     polars_err!(ComputeError: "{error}")
 }
 
-/// Returns the schema in a message, and the version of the format.
-pub fn in_message(message: &[u8]) -> PolarsResult<(ipc::SchemaRef<'_>, ipc::MetadataVersion)> {
+pub fn in_message(message: &[u8]) -> PolarsResult<ipc::SchemaRef<'_>> {
     let message = <ipc::MessageRef as planus::ReadAsRoot>::read_as_root(message).map_err(malformed)?;
     match message.header().map_err(malformed)? {
-        Some(ipc::MessageHeaderRef::Schema(schema)) => Ok((schema, message.version().map_err(malformed)?)),
+        Some(ipc::MessageHeaderRef::Schema(schema)) => Ok(schema),
         _ => Err(polars_err!(ComputeError: "the message is no schema")),
     }
 }

@@ -2,9 +2,11 @@
 
 mod arrow;
 mod headings;
+mod ipc_batches;
 mod ipc_schema;
 pub(super) mod logical;
 mod pages;
+mod pandas;
 mod parquet;
 mod parquet_schema;
 mod paths;
@@ -22,11 +24,13 @@ use polars::prelude::{ArrowSchema, DataType, IntoSeries, PolarsResult, Series};
 use sluice_contract::model::{ColumnType, Tz, Zone};
 
 use super::batch::OpenedParts;
-use super::text::{ColumnConverter, localize};
+use super::text::localize;
 use super::{
     Block, Cells, Chunk, Cursor, Heading, Layout, Lookup, OutputColumn, Presence, Reader, Request, SentCell, SentRow,
     Stop, unreadable,
 };
+
+use headings::Conversions;
 
 pub use arrow::ArrowFile;
 pub use parquet::ParquetFile;
@@ -88,8 +92,7 @@ pub struct Columnar<'a, F> {
     decoded: Vec<bool>,
     /// The zone that `read.timezone` gives to each datetime column that has none, by column index.
     local_zones: HashMap<usize, Tz>,
-    /// The converter of each column whose stored values cannot be used as they are, by column index.
-    converters: HashMap<usize, ColumnConverter<'a>>,
+    conversions: Conversions<'a>,
     block_limits: BlockLimits,
 }
 
@@ -120,7 +123,7 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
             is_compared(file).then(|| typed.collect())
         })?;
 
-        let (mut layout, converters) = headings::layout(parts.files[main].schema(), own, request);
+        let (mut layout, conversions) = headings::layout(parts.files[main].schema(), own, request);
         if F::REFUSES_UNSUPPORTED_COLUMNS {
             let named = (0..layout.columns.len()).filter(|column| known.contains(&layout.columns[*column].name));
             layout.require_supported(named).map_err(Stop::Unreadable)?;
@@ -129,7 +132,9 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
 
         // A declared column is decoded even if no rule reads it, since only decoding shows that it is undamaged.
         let is_decoded = |(column_index, column): (usize, &Heading)| {
-            request.wants(&column.name) || known.contains(&column.name) || converters.contains_key(&column_index)
+            request.wants(&column.name)
+                || known.contains(&column.name)
+                || conversions.converters.contains_key(&column_index)
         };
         let mut decoded: Vec<_> = layout.columns.iter().enumerate().map(is_decoded).collect();
         // The row count must come from the data and not just the metadata, so at least one column is always decoded.
@@ -147,7 +152,7 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
             layout,
             decoded,
             local_zones,
-            converters,
+            conversions,
             block_limits: BlockLimits { rows: block_rows, bytes: request.block_bytes * DECODED_BYTES_PER_BLOCK_BYTE },
         })
     }
@@ -187,7 +192,7 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
             return Err(std::io::Error::new(std::io::ErrorKind::Unsupported, message).into());
         }
         let series = series.with_name(self.layout.columns[column_index].name.as_str().into());
-        let (series, is_json) = match self.converters.get(&column_index) {
+        let (series, is_json) = match self.conversions.converters.get(&column_index) {
             Some(converter) => {
                 (converter.as_declared(series).map_err(std::io::Error::other)?, converter.kind().is_stored_as_json())
             }
@@ -199,11 +204,16 @@ impl<'a, F: ColumnFile> Columnar<'a, F> {
     /// Returns a column's values after range checks, conversion and time zone handling.
     fn cells(&self, block: &Block, column_index: usize, roots: &mut HashMap<usize, Series>) -> Result<Cells, Stop> {
         let mut cells = self.stored(block, column_index, block.rows(), roots)?;
+        if let Some(cast) = self.conversions.casts.get(&column_index) {
+            cells = cast.apply(&cells.series).map_err(std::io::Error::other)?;
+        }
         // A column that was not validated is copied as it is stored.
         if self.decoded[column_index] {
             ranges::mark_excess_digits(&mut cells);
         }
-        if let Some(mut read) = self.converters.get(&column_index).and_then(|converter| converter.read(&cells.series)) {
+        if let Some(mut read) =
+            self.conversions.converters.get(&column_index).and_then(|converter| converter.read(&cells.series))
+        {
             if let Some(owners) = &cells.owners {
                 read.unreadable.iter_mut().for_each(|(index, _)| *index = owners[*index]);
             }
@@ -288,7 +298,11 @@ impl<F: ColumnFile> Reader for Columnar<'_, F> {
                 field.name.clone(),
                 &DataType::from_arrow_field(&zones::for_polars(&logical::converted(field))),
             );
-            let read = self.converters.get(&column_index).and_then(|converter| converter.read(&stored));
+            let stored = match self.conversions.casts.get(&column_index) {
+                Some(cast) => cast.apply(&stored).map_err(std::io::Error::other)?.series,
+                None => stored,
+            };
+            let read = self.conversions.converters.get(&column_index).and_then(|converter| converter.read(&stored));
             self.whole(column_index, read.map_or(stored, |cells| cells.series))
         };
         self.parts.files[self.main].schema().iter_values().enumerate().map(empty).collect()

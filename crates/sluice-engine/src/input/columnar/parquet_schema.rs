@@ -119,7 +119,7 @@ fn inferred(metadata: &FileMetadata, types: TypeSource, int96_unit: ArrowUnit) -
         return infer_schema_with_options(metadata, &options);
     };
     let message = embedded.strip_prefix(&[0xFF; 4]).and_then(|rest| rest.get(4..)).unwrap_or(&embedded);
-    let supported = SupportedSchema::of(ipc_schema::in_message(message)?.0).map_err(malformed)?;
+    let supported = SupportedSchema::of(ipc_schema::in_message(message)?).map_err(malformed)?;
     if supported.replaced.is_empty() {
         return infer_schema_with_options(metadata, &options);
     }

@@ -185,7 +185,16 @@ impl<'a, S: Syntax> TextReader<'a, S> {
         let trailer = figures.map(|(index, figure)| Ok((figure.clone(), self.trailer_figure(index, figure)?)));
         let trailer = trailer.collect::<Result<_, Stop>>()?;
         let stated_rows = self.parts.files.iter().map(|part| part.format_profile().stated_rows).collect();
-        Ok(Layout { columns, ordered: self.is_csv(), notices, read, trailer, stated_rows, ..Layout::default() })
+        Ok(Layout {
+            columns,
+            ordered: self.is_csv(),
+            is_text: true,
+            notices,
+            read,
+            trailer,
+            stated_rows,
+            ..Layout::default()
+        })
     }
 
     /// Returns one of the trailer's figures, summed over the parts. A column's total is parsed in that column's number

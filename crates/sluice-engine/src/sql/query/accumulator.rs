@@ -2,7 +2,7 @@
 
 use bigdecimal::num_bigint::BigInt;
 use sluice_contract::model::sql::Type;
-use sluice_contract::model::sql::plan::AggregateFunction as F;
+use sluice_contract::model::sql::plan::{AggregateFunction as F, QuantileMethod};
 use sluice_contract::model::sql::tree::Operator;
 use sluice_contract::model::sql::value::SqlError::{self, NotANumber, Overflow};
 use sluice_contract::model::sql::value::cast::{numeric_to_double, to_float};
@@ -245,12 +245,20 @@ fn from_numeric(number: Numeric, ty: Type) -> SqlResult<Value<'static>> {
 /// Returns the zero-based index of the quantile among `count` sorted values, and the interpolation weight of the next
 /// value.
 fn quantile_position(function: &F, count: u64) -> (u64, Numeric) {
-    let F::Quantile { share, interpolates } = function else { unreachable!("only a quantile gets sorted values") };
+    let F::Quantile { share, method } = function else { unreachable!("only a quantile gets sorted values") };
     let locate = || {
-        let position = share.times(&(i128::from(count) - i128::from(*interpolates)).into())?;
-        Ok::<_, SqlError>(match interpolates {
-            true => (position.to_units(0, Rounding::Floor)? as u64, position.remainder(&1.into())?),
-            false => ((position.to_units(0, Rounding::Ceiling)? as u64).saturating_sub(1), Numeric::ZERO),
+        Ok::<_, SqlError>(match method {
+            QuantileMethod::Continuous => {
+                let position = share.times(&(i128::from(count) - 1).into())?;
+                (position.to_units(0, Rounding::Floor)? as u64, position.remainder(&1.into())?)
+            }
+            QuantileMethod::Discrete => {
+                let position = share.times(&i128::from(count).into())?;
+                ((position.to_units(0, Rounding::Ceiling)? as u64).saturating_sub(1), Numeric::ZERO)
+            }
+            QuantileMethod::Nearest => {
+                ((share.to_f64() * (count as f64 - 1.0)).round_ties_even() as u64, Numeric::ZERO)
+            }
         })
     };
     locate().expect("a share of a count is within range")

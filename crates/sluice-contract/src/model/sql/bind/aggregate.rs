@@ -4,6 +4,7 @@ use sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, Fun
 
 use super::scope::{Table, index_or_push};
 use super::{BindResult, Binder, coerce, excerpt, unsupported};
+use crate::model::sql::plan::QuantileMethod::{Continuous, Discrete, Nearest};
 use crate::model::sql::plan::{Aggregate, AggregateFunction, Call, Grouping, Step};
 use crate::model::sql::tree::{Expr, Kind};
 use crate::model::sql::value::{Numeric, Value};
@@ -27,9 +28,9 @@ fn named(name: &str) -> Option<AggregateFunction> {
         "covar_pop" => F::PopulationCovariance,
         "covar_samp" => F::SampleCovariance,
         "corr" => F::Correlation,
-        "median" | "quantile_cont" | "quantile_disc" => {
-            F::Quantile { share: half, interpolates: name != "quantile_disc" }
-        }
+        "median" | "quantile_cont" => F::Quantile { share: half, method: Continuous },
+        "quantile_disc" => F::Quantile { share: half, method: Discrete },
+        "quantile_nearest" => F::Quantile { share: half, method: Nearest },
         _ => return None,
     })
 }
@@ -41,7 +42,7 @@ fn types_of(function: &AggregateFunction, given: Type) -> Option<(Type, Type)> {
     let same = |ty| Some((ty, ty));
     match (function, given) {
         (F::Count, _) => Some((given, Type::Integer)),
-        (F::Min | F::Max | F::Quantile { interpolates: false, .. }, _) | (_, Type::Undeclared | Type::Null) => {
+        (F::Min | F::Max | F::Quantile { method: Discrete | Nearest, .. }, _) | (_, Type::Undeclared | Type::Null) => {
             same(given)
         }
         (F::PopulationCovariance | F::SampleCovariance | F::Correlation, _) => {
