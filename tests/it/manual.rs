@@ -79,7 +79,7 @@ fn every_command_parses_and_every_request_has_its_route_and_parameters() {
     let lines: Vec<_> = pages.flat_map(|page| commands(&std::fs::read_to_string(page).unwrap())).collect();
     assert!(lines.len() > 50);
     for line in lines.iter().filter(|line| !line.contains("aws s3")) {
-        for found in call.captures_iter(line) {
+        for found in call.captures_iter(&line.replace("$ID", &uuid::Uuid::nil().to_string())) {
             let words = word.captures_iter(&found[1]).map(|word| word.iter().flatten().last().unwrap().as_str());
             let parsed = sluice::cli::Cli::try_parse_from(["sluice"].into_iter().chain(words));
             assert!(parsed.is_ok(), "{line}");

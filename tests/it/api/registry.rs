@@ -17,7 +17,9 @@ async fn a_version_is_stored_byte_for_byte_and_never_changes() {
     let created = server.post("/v1/contracts", text.clone()).await.expect(201);
     assert_eq!(created.location(), "/v1/contracts/trades/versions/1.0.0");
     assert_eq!(created.json["digest"], sluice_contract::model::digest_of(text.as_bytes()));
-    assert_eq!(server.post("/v1/contracts", text.clone()).await.expect(200).json, created.json);
+    let mut repeated = server.post("/v1/contracts", text.clone()).await.expect(200).json;
+    assert_eq!(std::mem::replace(&mut repeated["is_new"], true.into()), false);
+    assert_eq!(repeated, created.json);
     server.post("/v1/contracts", TRADES).await.problem(409);
     assert_eq!(server.get("/v1/contracts/trades/versions/1.0.0/source").await.text(), text);
 

@@ -52,8 +52,10 @@ fn lint_knows_definitions_and_their_arguments() {
         (format!("{DEFINE}  - traded_on: {{venues: X, venue: Y}}"), "has no argument `venue`"),
         ("define: {mine: {expr: 'a > {limit}'}}".to_owned(), "`{limit}` is not a parameter"),
         ("define: {mine: {expr: \"a IN (SELECT 1 FROM read_csv('f'))\"}}".to_owned(), "subquery"),
-        ("define: {col_vals_gt: {expr: 'a > 1'}}".to_owned(), "built-in"),
     ] {
         assert_contains(&lint(&format!("name: t\n{rest}")).errors[0].message, message);
     }
+    let replaced = lint("name: t\ndefine: {col_vals_gt: {expr: 'a > 1'}}\nsteps: [col_vals_gt: {}]");
+    assert!(replaced.errors.is_empty());
+    assert_contains(&replaced.warnings[0].message, "replaces the built-in method");
 }

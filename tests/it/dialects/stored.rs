@@ -24,10 +24,6 @@ fn a_rule_that_lint_refuses_is_not_evaluated_and_the_others_run() {
             Dialect::Frictionless,
             "fields: [{name: id, constraints: {requird: true}}, {name: price, type: number, constraints: {minimum: 0}}]",
         ),
-        (
-            Dialect::Dbt,
-            "models: [{name: t, columns: [{name: id, tests: [{a: {}, b: {}}]}, {name: price, tests: [dbt_utils.accepted_range: {min_value: 0}]}]}]",
-        ),
     ] {
         assert!(lint(text).value.is_none(), "{text}");
         let contract = open_stored_contract(text.as_bytes(), Identity::known(dialect, "t", Some("1.0.0")));

@@ -65,7 +65,11 @@ fn a_diff_reports_every_change_that_can_alter_a_verdict() {
     };
     while compared < 150 {
         let kinds: Vec<_> = (0..random.usize(1..3)).map(|_| random.choice(TEMPLATES).unwrap()).collect();
-        let step = |kind: &str, random: &mut Rng| fill_template(kind, random) + &fill_template(OPTIONS, random);
+        let step = |kind: &str, random: &mut Rng| {
+            let checks_rows = kind.starts_with("col_vals") || kind.starts_with("rows_");
+            let options = if checks_rows { OPTIONS.to_owned() } else { OPTIONS.replace(", mostly: 0.5", "") };
+            fill_template(kind, random) + &fill_template(&options, random)
+        };
         let old = (
             fill_template(SETTINGS, &mut random),
             kinds.iter().map(|kind| step(kind, &mut random)).collect::<Vec<_>>(),

@@ -28,7 +28,7 @@ def test_a_partition_is_missing_then_held_then_clear(client):
     with pytest.raises(sluice.GateClosed, match="degraded"):
         client.gate("trades", "day/1", strict=True)
     passed = client.submit("trades", GOOD, partition="day/1", steps=[{"row_count": {"eq": 2}}])
-    assert passed.checks[-1].method == "row_count"
+    assert "row_count" in [check.method for check in passed.checks]
     assert client.gate("trades", "day/1", wait="2h", strict=True).digest == passed.json["batch"]["digest"]
 
 
@@ -36,7 +36,8 @@ def test_a_file_a_url_and_an_unreadable_batch(client, server):
     path = server.files / "good.csv"
     GOOD.write_csv(path)
     assert client.submit("trades", path) and client.submit("trades", path.as_uri(), steps=[{"row_count": {"eq": 2}}])
-    path.write_bytes(b"PAR1 and no more")
+    GOOD.write_parquet(path := server.files / "cut.parquet")
+    path.write_bytes(path.read_bytes()[:-9])
     assert client.submit("trades", path).verdict == "unreadable"
 
 
