@@ -25,6 +25,7 @@ test-all: FEATURES = --all-features
 test-all: test test-slow
 
 bench: postgres
+	@scripts/install-peers
 	cargo bench --locked --bench speed
 
 bench-scaling: postgres tools

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
+use std::path::Path;
 
 use crate::support::command::Workdir;
 
@@ -64,24 +65,55 @@ impl Feed {
 
     pub fn write(rows: u64) -> Self {
         let workdir = Workdir::with_files(&[("contract.yaml", &format!("{SCHEMA}{STEPS}"))]);
-        let mut out = BufWriter::new(File::create(workdir.path("feed.csv")).unwrap());
-        let names: Vec<_> = SCHEMA.lines().skip(2).filter_map(|line| line.trim().split(':').next()).collect();
-        writeln!(out, "{}", names.join(",")).unwrap();
-        let (mut random, mut repeated_ids) = (fastrand::Rng::with_seed(1), 0);
-        for row in 0..rows {
-            let mut cells = clean_row(row, &mut random);
-            if row % 1000 == 999 {
-                let faults =
-                    [(0, id(row - 1)), (1, String::new()), (6, "0".into()), (8, "eur".into()), (10, "desk".into())];
-                let (column, value) = random.choice(faults).unwrap();
-                (cells[column], repeated_ids) = (value, repeated_ids + u64::from(column == 0));
-            }
-            writeln!(out, "{}", cells.join(",")).unwrap();
-        }
-        out.into_inner().unwrap().sync_all().unwrap();
-        // Both copies of an id fail.
-        Self { workdir, rows, invalid: rows / 1000 + repeated_ids }
+        let invalid = write_csv(&workdir.path("feed.csv"), rows, Style::Plain);
+        Self { workdir, rows, invalid }
     }
+
+    /// Writes the same rows in another style.
+    pub fn write_as(&self, name: &str, style: Style) {
+        assert_eq!(write_csv(&self.workdir.path(name), self.rows, style), self.invalid);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// Only the cells that need quotes have them.
+    Plain,
+    /// All cells but the numbers have quotes.
+    Quoted,
+    /// With semicolons and decimal commas.
+    Continental,
+}
+
+/// Returns the number of invalid rows.
+fn write_csv(path: &Path, rows: u64, style: Style) -> u64 {
+    const NUMBERS: [usize; 3] = [2, 6, AMOUNT];
+    const AMOUNT: usize = 7;
+    let (mut out, delimiter) =
+        (BufWriter::new(File::create(path).unwrap()), if style == Style::Continental { ";" } else { "," });
+    let names: Vec<_> = SCHEMA.lines().skip(2).filter_map(|line| line.trim().split(':').next()).collect();
+    writeln!(out, "{}", names.join(delimiter)).unwrap();
+    let (mut random, mut repeated_ids) = (fastrand::Rng::with_seed(1), 0);
+    for row in 0..rows {
+        let mut cells = clean_row(row, &mut random);
+        if row % 1000 == 999 {
+            let faults =
+                [(0, id(row - 1)), (1, String::new()), (6, "0".into()), (8, "eur".into()), (10, "desk".into())];
+            let (column, value) = random.choice(faults).unwrap();
+            (cells[column], repeated_ids) = (value, repeated_ids + u64::from(column == 0));
+        }
+        for (column, cell) in cells.iter_mut().enumerate().filter(|(_, cell)| !cell.is_empty()) {
+            match style {
+                Style::Quoted if !NUMBERS.contains(&column) && !cell.starts_with('"') => *cell = format!("\"{cell}\""),
+                Style::Continental if column == AMOUNT => *cell = cell.replace('.', ","),
+                _ => {}
+            }
+        }
+        writeln!(out, "{}", cells.join(delimiter)).unwrap();
+    }
+    out.into_inner().unwrap().sync_all().unwrap();
+    // Both copies of an id fail.
+    rows / 1000 + repeated_ids
 }
 
 /// Multiplying by an odd number scatters the ids and repeats none.

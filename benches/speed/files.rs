@@ -16,37 +16,35 @@ pub fn measure(title: &str, workdir: &Workdir, files: [&str; 2], rows: (u64, u64
 }
 
 /// Prints the median time and the peak memory, and returns the time.
-pub fn measure_with(
-    flags: &[&str],
-    title: &str,
-    workdir: &Workdir,
-    [contract, batch]: [&str; 2],
-    (total, invalid): (u64, u64),
-) -> f64 {
-    let run = |_| {
-        let started = Instant::now();
-        let mut command = sluice();
-        command.arg("validate").args([contract, batch].map(|name| workdir.path(name))).arg("--json").args(flags);
-        #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
-        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-        let mut report = String::new();
-        child.stdout.take().unwrap().read_to_string(&mut report).unwrap();
-        // SAFETY: the structure holds only numbers, and the call writes nowhere else.
-        let usage = unsafe {
-            let mut usage = std::mem::zeroed::<libc::rusage>();
-            libc::wait4(child.id().cast_signed(), std::ptr::null_mut(), 0, &raw mut usage);
-            usage
-        };
-        let seconds = started.elapsed().as_secs_f64();
-        let report: Value = serde_json::from_str(&report).unwrap();
-        assert_eq!(report["rows"], json!({"total": total, "valid": total - invalid, "invalid": invalid}), "{title}");
-        assert!(invalid > 0 || report["verdict"] == "passed", "{title}: {}", report["reasons"]);
-        (seconds, usage.ru_maxrss >> if cfg!(target_os = "macos") { 20 } else { 10 })
-    };
-    let (seconds, peaks): (Vec<_>, Vec<_>) = (0..RUNS).map(run).unzip();
-    let (seconds, size) = (quantile(seconds, 0.5), size_of(&workdir.path(batch)) >> 20);
+pub fn measure_with(flags: &[&str], title: &str, workdir: &Workdir, files: [&str; 2], rows: (u64, u64)) -> f64 {
+    let (seconds, peaks): (Vec<_>, Vec<_>) = (0..RUNS).map(|_| validate(flags, workdir, files, rows)).unzip();
+    let (seconds, size, total) = (quantile(seconds, 0.5), size_of(&workdir.path(files[1])) >> 20, rows.0);
     println!("{title:<34} {total:>9} rows {size:>5} MiB {seconds:>7.2} s {:>5} MiB peak", peaks.iter().max().unwrap());
     seconds
+}
+
+/// Validates a batch once and verifies its counts. Returns the seconds and the peak memory in MiB.
+pub fn validate(flags: &[&str], workdir: &Workdir, files: [&str; 2], (total, invalid): (u64, u64)) -> (f64, i64) {
+    let (report, cost) = run(workdir, &[&["validate", "--json"], &files[..], flags].concat());
+    let report: Value = serde_json::from_str(&report).unwrap();
+    assert_eq!(report["rows"], json!({"total": total, "valid": total - invalid, "invalid": invalid}), "{files:?}");
+    assert!(invalid > 0 || report["verdict"] == "passed", "{files:?}: {}", report["reasons"]);
+    cost
+}
+
+/// Returns what `sluice` prints, with its seconds and its peak memory in MiB.
+pub fn run(workdir: &Workdir, arguments: &[&str]) -> (String, (f64, i64)) {
+    let (started, mut printed) = (Instant::now(), String::new());
+    #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
+    let mut child = sluice().current_dir(workdir.path("")).args(arguments).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_to_string(&mut printed).unwrap();
+    // SAFETY: the structure holds only numbers, and the call writes nowhere else.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed::<libc::rusage>();
+        libc::wait4(child.id().cast_signed(), std::ptr::null_mut(), 0, &raw mut usage);
+        usage
+    };
+    (printed, (started.elapsed().as_secs_f64(), usage.ru_maxrss >> if cfg!(target_os = "macos") { 20 } else { 10 }))
 }
 
 fn size_of(path: &std::path::Path) -> u64 {

@@ -1,13 +1,15 @@
 //! The figures of `docs/performance.md`, measured on the release binary with every count verified.
 //!
-//! `cargo bench --bench speed -- [formats] [shapes] [sql] [tables] [upload] [small] [history] [state] [kafka] [spark]`.
-//! `ROWS` sets the feed's size.
+//! `cargo bench --bench speed -- PART…` runs some of the parts in `main`. `ROWS` sets the feed's size.
 
+mod everyday;
 mod feed;
 mod files;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod peers;
 mod service;
+mod small_batches;
 #[cfg(feature = "spark")]
 mod spark;
 mod sql;
@@ -26,12 +28,21 @@ async fn main() {
     let rows = std::env::var("ROWS").map_or(5_000_000, |rows| rows.parse().expect("ROWS is a number"));
     // This part runs first, or the disk would still be busy with the other parts' files.
     if runs("small") {
-        service::small_batches().await;
+        small_batches::rates().await;
     }
-    if ["formats", "shapes", "sql", "tables", "upload"].into_iter().any(runs) {
+    if runs("long-feed") {
+        small_batches::after_many_partitions().await;
+    }
+    if ["formats", "everyday", "peers", "shapes", "sql", "tables", "upload"].into_iter().any(runs) {
         let feed = feed::Feed::write(rows);
         if runs("formats") {
             files::formats(&feed);
+        }
+        if runs("everyday") {
+            everyday::run(&feed);
+        }
+        if runs("peers") {
+            peers::run(&feed);
         }
         if runs("shapes") {
             files::shapes(&feed);
@@ -67,4 +78,12 @@ async fn main() {
 fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     values[((values.len() - 1) as f64 * share).round() as usize]
+}
+
+/// Prints the median of a case's times, and of their ratios to a baseline. Each pair was measured side by side.
+fn print_ratio(case: &str, baseline: &str, pairs: &[(f64, f64)]) {
+    let (seconds, ratios): (Vec<_>, Vec<_>) = pairs.iter().map(|(case, baseline)| (*case, case / baseline)).unzip();
+    let [least, median, most] = [0.0, 0.5, 1.0].map(|share| quantile(ratios.clone(), share));
+    let seconds = quantile(seconds, 0.5);
+    println!("{case:<34} {seconds:>7.2} s, {median:.2} times {baseline} ({least:.2} to {most:.2})");
 }

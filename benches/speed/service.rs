@@ -1,61 +1,48 @@
 //! The server, with a private PostgreSQL at its default durability.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use futures::future::join_all;
-use serde_json::{Value, json};
+use chrono::DateTime;
+use serde_json::Value;
 
 use crate::feed::{Feed, SCHEMA, STEPS};
 use crate::support::server::{BAD, GOOD, Server, TRADES, VALIDATIONS};
-use crate::{RUNS, files, quantile};
+use crate::{RUNS, files, print_ratio, quantile};
 
-async fn timed<T>(work: impl Future<Output = T>) -> (f64, T) {
+pub async fn timed<T>(work: impl Future<Output = T>) -> (f64, T) {
     let started = Instant::now();
     let outcome = work.await;
     (started.elapsed().as_secs_f64(), outcome)
 }
 
 pub async fn upload(feed: &Feed) {
-    let local = files::measure("csv", &feed.workdir, ["contract.yaml", "feed.csv"], (feed.rows, feed.invalid));
     let server = Server::start(&[]).await;
-    server.post("/v1/contracts", format!("{SCHEMA}{STEPS}")).await.expect(201);
-    let mut times = Vec::new();
-    for _ in 0..RUNS {
+    let with_history = format!("{SCHEMA}{STEPS}  - like_history: {{}}\n").replace("name: trades", "name: watched");
+    for contract in [format!("{SCHEMA}{STEPS}"), with_history] {
+        server.post("/v1/contracts", contract).await.expect(201);
+    }
+    // Returns the seconds until the report has arrived, and those that the validation took.
+    let send = async |route: &str| {
         let mut curl = tokio::process::Command::new("curl");
         curl.args(["--silent", "--noproxy", "*", "--request", "POST", "--upload-file"])
             .arg(feed.workdir.path("feed.csv"));
-        let (seconds, output) = timed(curl.arg(format!("{}{VALIDATIONS}?wait=600", server.url)).output()).await;
+        let (seconds, output) = timed(curl.arg(format!("{}{route}", server.url)).output()).await;
         let report: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
         assert_eq!(report["rows"]["invalid"], feed.invalid);
         std::fs::remove_file(server.data_folder().join("batches").join(report["id"].as_str().unwrap())).unwrap();
-        times.push(seconds);
-    }
-    let seconds = quantile(times, 0.5);
-    println!("upload to stored report: {seconds:.2} s, {:.2} times the command line", seconds / local);
-}
-
-pub async fn small_batches() {
-    const CLIENTS: usize = 16;
-    const LENGTH: Duration = Duration::from_secs(10);
-    let server = Server::with_trades(&[]).await;
-    let records: Value =
-        (0..100).map(|row| json!({"id": format!("trade-{row}"), "price": f64::from(row) * 1.25})).collect();
-    let (batch, started) = (bytes::Bytes::from(records.to_string()), Instant::now());
-    let client = async |_| {
-        let mut times = Vec::new();
-        while started.elapsed() < LENGTH {
-            let (seconds, reply) = timed(server.upload("", batch.clone())).await;
-            assert_eq!(reply.json["rows"]["invalid"], 1);
-            times.push(seconds * 1000.0);
-        }
-        times
+        let time = |field: &str| DateTime::parse_from_rfc3339(report[field].as_str().unwrap()).unwrap();
+        (seconds, (time("finished_at") - time("started_at")).as_seconds_f64())
     };
-    let times = join_all((0..CLIENTS).map(client)).await.concat();
-    let rate = times.len() as f64 / started.elapsed().as_secs_f64();
-    let stored: i64 =
-        sqlx::query_scalar("SELECT count(*) FROM validations").fetch_one(&mut server.database().await).await.unwrap();
-    assert_eq!(stored as usize, times.len());
-    println!("100-row batches from {CLIENTS} clients: {rate:.0} a second, p99 {:.1} ms", quantile(times, 0.99));
+    let (mut uploads, mut histories) = (Vec::new(), Vec::new());
+    for day in 1..=RUNS {
+        let local = files::validate(&[], &feed.workdir, ["contract.yaml", "feed.csv"], (feed.rows, feed.invalid)).0;
+        let (uploaded, validated) = send(&format!("{VALIDATIONS}?wait=600")).await;
+        let watched = send(&format!("/v1/contracts/watched/validations?wait=600&partition=2026-03-{day:02}")).await.1;
+        uploads.push((uploaded, local));
+        histories.push((watched, validated));
+    }
+    print_ratio("from upload to stored report", "the command line", &uploads);
+    print_ratio("with like_history", "without", &histories);
 }
 
 /// Copies two real reports a million times: half under one version, the rest over 200 contracts, and few of them failed.

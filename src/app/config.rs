@@ -21,6 +21,7 @@ pub struct Config {
     pub database_timeout: Duration,
     pub postgres_programs: Option<PathBuf>,
     pub store_url: Option<String>,
+    pub stores_small_batches: bool,
     pub sources: Vec<String>,
     pub sinks: Vec<String>,
     pub spark: SparkSettings,

@@ -150,9 +150,7 @@ impl App {
             feeds: feeds.clone(),
             report_writer: QueryBatcher::start(&database, |on, reports| Box::pin(store_reports(on, reports))),
             queue_length: config.queue_length,
-            // Inline batches are stored in the database, but an operator who configures a store expects every batch to
-            // be in that store.
-            allows_inline: config.workers > 0 && config.store_url.is_none(),
+            allows_inline: config.workers > 0 && !config.stores_small_batches,
             keeps_batches: !config.retention.batches.is_zero(),
         });
         let replays = Arc::new(Replays {

@@ -58,6 +58,9 @@ pub struct ServiceArgs {
     /// Seconds that PostgreSQL gets to answer a statement, after which the connection is dropped
     #[arg(long, env = "SLUICE_DATABASE_TIMEOUT_SECONDS", value_name = "SECONDS", default_value_t = 15, value_parser = in_range::<u64>(1..=3600))]
     database_timeout_seconds: u64,
+    /// Put small uploads in the batch store too, and not in the database with their reports. They then take longer
+    #[arg(long, env = "SLUICE_STORE_SMALL_BATCHES", value_parser = BoolishValueParser::new())]
+    store_small_batches: bool,
     /// Days to keep a batch, during which its rows can be downloaded. Its report is not deleted
     #[arg(long, env = "SLUICE_KEEP_BATCHES_DAYS", value_name = "DAYS", default_value_t = 35, value_parser = in_range::<u64>(0..=36_500))]
     keep_batches_days: u64,
@@ -149,6 +152,7 @@ impl ServiceArgs {
             database_timeout: Duration::from_secs(self.database_timeout_seconds),
             postgres_programs: self.storage.postgres_bin.clone(),
             store_url: unless_empty(self.storage.store_url.as_ref()),
+            stores_small_batches: self.store_small_batches,
             sources: self.sources.clone(),
             credentials: self.storage.credentials(),
             limits: Limits { upload_bytes: self.max_upload_bytes.0, ..self.limits.limits() },

@@ -47,9 +47,14 @@ impl Feeds {
         count: usize,
     ) -> Result<Vec<ProfiledDelivery>> {
         let own = batch.partition.as_deref().map(|name| (name, batch.date()));
-        let may_be_one_of_several = own.is_none_or(|own| !series::series_of(own).is_empty());
-        let limit = if may_be_one_of_several { MAX_PARTITIONS } else { count };
-        let mut earlier = self.standing(histories, before(batch), limit).await?;
+        let mut earlier = self.standing(histories, before(batch), count).await?;
+        // Where other series lie between the partitions of this one, it reaches further back.
+        let is_whole = |own: String| {
+            own.is_empty() || earlier.iter().all(|other| series::series_of((&other.partition, other.date)) == own)
+        };
+        if earlier.len() == count && !own.map(series::series_of).is_some_and(is_whole) {
+            earlier = self.standing(histories, before(batch), MAX_PARTITIONS).await?;
+        }
         let names: Vec<_> = earlier.iter().map(|delivery| (delivery.partition.as_str(), delivery.date)).collect();
         // A batch without a partition is taken to follow the latest one.
         let comparable = own.or(names.first().copied()).map(|own| series::comparable(own, &names));

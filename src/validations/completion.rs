@@ -86,8 +86,9 @@ impl Validations {
         if let Some((key, delivery)) = Delivery::of(summary) {
             let before = Partition::of(key.clone(), gate::store::partitions::lock_partition(tx, &key).await?);
             gate::store::partitions::add_delivery(tx, &key, &delivery).await?;
-            self.feeds.record_delivery(tx, report, &delivery).await?;
             let after = gate::store::partitions::refresh_holds(tx, &key).await?;
+            // This locks the whole feed until the commit, so it comes as late as it can.
+            self.feeds.record_delivery(tx, report, &delivery).await?;
             holds = after.open_hold() == Some(summary.id);
             if has_cleared(&before, &after) {
                 self.alert_partition(tx, &[EventType::Cleared], report, after.status, None).await?;

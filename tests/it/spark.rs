@@ -5,6 +5,7 @@ use crate::support::command::Workdir;
 use crate::support::server::Server;
 
 #[cfg(feature = "spark")]
+#[expect(dead_code, reason = "the benchmark uses the rest")]
 #[path = "../../benches/speed/feed.rs"]
 mod feed;
 

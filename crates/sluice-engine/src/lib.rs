@@ -4,6 +4,7 @@
 //! report is the same however the batch is cut into chunks.
 
 mod bind;
+mod blocks;
 mod columns;
 mod conclude;
 mod file_rules;
@@ -50,7 +51,7 @@ use history::{drift, feed_rules, lookups, prior_state};
 use totals::Totals;
 
 pub use run::Run;
-pub use split::{FailedRow, RowError, RowSink, ValidatedRows};
+pub use split::{Append, FailedRow, RowError, RowSink, ValidatedRows};
 
 /// The stack size of a thread that runs the engine. It is large because Polars walks expressions recursively.
 pub const STACK_BYTES: usize = 16 << 20;
@@ -178,7 +179,7 @@ pub fn validate_and_split(
     parts: &[Part],
     settings: &Settings,
     control: &Control,
-    mut sink: Option<&mut dyn RowSink>,
+    sink: Option<&dyn RowSink>,
 ) -> Result<ValidationResult, EngineError> {
     let (scratch, stores_failing_rows) = (settings.scratch(control), sink.is_some());
     let request = request::of(plan, settings, &scratch);
@@ -225,8 +226,13 @@ pub fn validate_and_split(
             let (mut conclusion, failing) =
                 conclude::conclude((plan, settings), &checks, &mut totals, reader, &contents, control)?;
             contents.describe_in(&mut conclusion.findings, &request);
-            if let Some(sink) = sink.take() {
-                split::run(reader, parts, (&failing, &totals.invalid), sink, control)?;
+            if let Some(sink) = sink {
+                split::run(
+                    blocks::Blocks { reader, threads: settings.threads, control },
+                    parts,
+                    (&failing, &totals),
+                    sink,
+                )?;
             }
             return Ok(conclusion);
         }

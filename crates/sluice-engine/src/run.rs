@@ -23,8 +23,8 @@ impl Run {
         if self.outputs.is_empty() {
             return crate::validate(&self.plan, &self.input, &self.settings, control);
         }
-        let mut files = RowFiles::create(&self.outputs, &self.plan)?;
-        let result = crate::validate_and_split(&self.plan, &self.input, &self.settings, control, Some(&mut files))?;
+        let files = RowFiles::create(&self.outputs, &self.plan)?;
+        let result = crate::validate_and_split(&self.plan, &self.input, &self.settings, control, Some(&files))?;
         files.finish()?;
         Ok(result)
     }

@@ -5,18 +5,20 @@ use std::io;
 use roaring::RoaringTreemap;
 use sluice_contract::report::ReadErrors;
 
-use crate::Control;
-use crate::input::{Lookup, OutputColumn, Part, Reader, SentRow, Stop};
-use crate::tally::RowSet;
+use crate::blocks::Blocks;
+use crate::input::{Block, Lookup, OutputColumn, Part, Reader, SentRow, Stop};
+use crate::totals::Totals;
 
 /// One block's rows.
 pub struct ValidatedRows<'a> {
     /// The index of the block's first row in the batch, counted from 0.
     pub first_row: u64,
+    /// Whether no block comes before this one, not even an empty one.
+    pub is_first: bool,
     pub object: Option<&'a str>,
     pub columns: Vec<OutputColumn>,
     pub is_valid: Vec<bool>,
-    /// The rows that are invalid or fail a check, in order.
+    /// The rows that are invalid or fail a check, in order. It is empty unless the sink [needs them](RowSink::needs_faulty_rows).
     pub faulty: Vec<FailedRow>,
 }
 
@@ -35,9 +37,18 @@ pub struct RowError {
 }
 
 /// Takes the rows of a batch, block by block.
-pub trait RowSink {
-    fn take(&mut self, rows: &ValidatedRows) -> io::Result<()>;
+pub trait RowSink: Sync {
+    /// Converts a block's rows, on any thread and in any order. The returned steps are run in the order of the batch.
+    fn convert(&self, rows: &ValidatedRows) -> io::Result<Append<'_>>;
+
+    /// Looking up the faulty rows takes time, and a sink that only drops them can do without.
+    fn needs_faulty_rows(&self) -> bool {
+        true
+    }
 }
+
+/// Adds converted rows to their sink.
+pub type Append<'a> = Box<dyn FnOnce() -> io::Result<()> + Send + 'a>;
 
 /// The rows that fail one check of the report.
 pub struct FailingRows {
@@ -47,56 +58,73 @@ pub struct FailingRows {
 }
 
 pub fn run(
-    reader: &dyn Reader,
+    blocks: Blocks,
     parts: &[Part],
-    (failing, invalid): (&[FailingRows], &RowSet),
-    sink: &mut dyn RowSink,
-    control: &Control,
+    (failing, totals): (&[FailingRows], &Totals),
+    sink: &dyn RowSink,
 ) -> Result<(), Stop> {
-    let mut failing: Vec<_> = failing.iter().map(|check| (check, check.rows.iter().peekable())).collect();
-    let (mut cursor, mut first_row) = (reader.start(), 0);
-    while let Some(block) = reader.cut(cursor)? {
-        control.check_cancelled()?;
-        let (rows, columns) = reader.decode_all_columns(&block)?;
+    let (reader, Totals { blocks: starts, invalid, read_errors, .. }) = (blocks.reader, totals);
+    let has_read_errors = !read_errors.is_empty();
+    let convert = |index: usize, block: Block| {
+        let ((rows, columns), first_row) = (reader.decode_all_columns(&block)?, starts[index].0);
         let is_valid: Vec<_> = (first_row..).take(rows).map(|row| !invalid.contains(row)).collect();
-        let mut faults: Vec<Vec<RowError>> = is_valid.iter().map(|_| Vec::new()).collect();
-        if is_valid.contains(&false) {
-            let chunk = reader.decode(&block)?;
-            for (row, reason) in chunk.broken {
-                faults[row].push(RowError { id: ReadErrors::id_of(None), message: format!("the row {reason}") });
+        let mut faulty = Vec::new();
+        if sink.needs_faulty_rows() {
+            let mut faults: Vec<_> = is_valid.iter().map(|_| Vec::new()).collect();
+            if has_read_errors && is_valid.contains(&false) {
+                add_read_errors(reader, &block, &mut faults)?;
             }
-            for (heading, cells) in reader.layout().columns.iter().zip(&chunk.columns) {
-                for (row, reason) in cells.iter().flat_map(|cells| &cells.unreadable) {
-                    faults[*row]
-                        .push(RowError { id: ReadErrors::id_of(Some(&heading.name)), message: (*reason).into() });
-                }
-            }
+            add_failures(failing, first_row, &mut faults);
+            faulty = as_sent(reader, &block, &columns, faults)?;
         }
-        for (check, rest) in &mut failing {
-            while let Some(row) = rest.next_if(|row| *row < first_row + rows as u64) {
-                let message = format!("expected: {}", check.description);
-                faults[(row - first_row) as usize].push(RowError { id: check.id.clone(), message });
-            }
-        }
-
-        let indices: Vec<_> = columns.iter().map(|column| column.place).collect();
-        let faulty: Vec<_> = faults.into_iter().enumerate().filter(|(_, faults)| !faults.is_empty()).collect();
-        let lookups: Vec<Lookup> = faulty.iter().map(|(row, _)| (*row, &indices[..])).collect();
-        let sent = if lookups.is_empty() { Vec::new() } else { reader.look_up(&block, &lookups)? };
-        let faulty =
-            faulty.into_iter().zip(sent).map(|((row, faults), sent)| FailedRow { row, sent, faults }).collect();
-        sink.take(&ValidatedRows {
-            first_row,
-            object: parts[block.start.part].name.as_deref(),
-            columns,
-            is_valid,
-            faulty,
-        })?;
-        (cursor, first_row) = (block.next, first_row + rows as u64);
-    }
-    if first_row == 0 {
-        let columns = reader.empty_columns()?;
-        sink.take(&ValidatedRows { first_row, object: None, columns, is_valid: Vec::new(), faulty: Vec::new() })?;
+        let object = parts[block.start.part].name.as_deref();
+        Ok(sink.convert(&ValidatedRows { first_row, is_first: index == 0, object, columns, is_valid, faulty })?)
+    };
+    blocks.for_each(convert, |append| Ok(append()?))?;
+    if totals.rows == 0 {
+        let (columns, is_first) = (reader.empty_columns()?, totals.blocks.is_empty());
+        let (is_valid, faulty) = (Vec::new(), Vec::new());
+        sink.convert(&ValidatedRows { first_row: 0, is_first, object: None, columns, is_valid, faulty })?()?;
     }
     Ok(())
+}
+
+/// `faults` has a list for each of the block's rows.
+fn add_read_errors(reader: &dyn Reader, block: &Block, faults: &mut [Vec<RowError>]) -> Result<(), Stop> {
+    let chunk = reader.decode(block)?;
+    for (row, reason) in chunk.broken {
+        faults[row].push(RowError { id: ReadErrors::id_of(None), message: format!("the row {reason}") });
+    }
+    for (heading, cells) in reader.layout().columns.iter().zip(&chunk.columns) {
+        for (row, reason) in cells.iter().flat_map(|cells| &cells.unreadable) {
+            faults[*row].push(RowError { id: ReadErrors::id_of(Some(&heading.name)), message: (*reason).into() });
+        }
+    }
+    Ok(())
+}
+
+fn add_failures(failing: &[FailingRows], first_row: u64, faults: &mut [Vec<RowError>]) {
+    let end = first_row + faults.len() as u64;
+    for check in failing {
+        let mut rows = check.rows.iter();
+        rows.advance_to(first_row);
+        for row in rows.take_while(|row| *row < end) {
+            let message = format!("expected: {}", check.description);
+            faults[(row - first_row) as usize].push(RowError { id: check.id.clone(), message });
+        }
+    }
+}
+
+/// Returns the rows that have a fault, with their cells as they were sent.
+fn as_sent(
+    reader: &dyn Reader,
+    block: &Block,
+    columns: &[OutputColumn],
+    faults: Vec<Vec<RowError>>,
+) -> Result<Vec<FailedRow>, Stop> {
+    let indices: Vec<_> = columns.iter().map(|column| column.place).collect();
+    let faulty: Vec<_> = faults.into_iter().enumerate().filter(|(_, faults)| !faults.is_empty()).collect();
+    let lookups: Vec<Lookup> = faulty.iter().map(|(row, _)| (*row, &indices[..])).collect();
+    let sent = if lookups.is_empty() { Vec::new() } else { reader.look_up(block, &lookups)? };
+    Ok(faulty.into_iter().zip(sent).map(|((row, faults), sent)| FailedRow { row, sent, faults }).collect())
 }

@@ -147,6 +147,19 @@ async fn a_validation_past_its_time_limit_has_no_verdict() {
 }
 
 #[tokio::test]
+async fn a_small_batch_is_kept_with_its_report_unless_the_operator_wants_it_in_the_store() {
+    for in_store in [false, true] {
+        let store = tempfile::tempdir().unwrap();
+        let (url, setting) = (format!("file://{}", store.path().display()), in_store.to_string());
+        let server = Server::with_trades(&[("SLUICE_STORE_URL", &url), ("SLUICE_STORE_SMALL_BATCHES", &setting)]).await;
+        let reply = server.upload("", BAD).await.expect(201);
+        assert_eq!(store.path().join(reply.json["id"].as_str().unwrap()).exists(), in_store);
+        let rows = server.get(&format!("{}/rows?kind=invalid&format=ndjson", reply.location())).await.expect(200);
+        assert_eq!(rows.text().lines().count(), 1);
+    }
+}
+
+#[tokio::test]
 async fn another_process_works_the_same_queue() {
     let front = Server::with_trades(&[NO_WORKERS]).await;
     let store = format!("file://{}", front.data_folder().join("batches").display());

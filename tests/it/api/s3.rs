@@ -110,7 +110,7 @@ async fn the_version_that_a_url_names_is_validated_and_recorded() {
 async fn an_erasure_removes_every_version_or_says_what_remains() {
     s3::make_versioned_bucket("erasable");
     let (endpoint, store) = (("AWS_ENDPOINT", &*endpoint()), ("SLUICE_STORE_URL", "s3://erasable"));
-    let mut server = Server::with_trades(&[endpoint, store, KEY, SECRET]).await;
+    let mut server = Server::with_trades(&[endpoint, store, s3::SMALL_BATCHES_TOO, KEY, SECRET]).await;
     let id = server.upload("wait=100", BAD).await.expect(201).json["id"].as_str().unwrap().to_owned();
     s3::request("PUT", &format!("erasable/{id}"), BAD);
     assert_eq!(s3::versions("erasable", &id).len(), 2);

@@ -4,7 +4,9 @@ use futures::future::join_all;
 use polars::prelude::*;
 use polars_parquet::write::CompressionOptions;
 use sluice_engine::input::{Label, Part};
-use sluice_engine::{Control, RowSink, Settings, ValidatedRows};
+use sluice_engine::{Append, Control, RowSink, Settings, ValidatedRows};
+use std::sync::Mutex;
+
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
@@ -75,12 +77,16 @@ async fn overlapping_uploads_cannot_overfill_the_queue() {
 }
 
 /// Notes the rows of each block.
-struct BlockSizes(Vec<usize>);
+#[derive(Default)]
+struct BlockSizes(Mutex<Vec<usize>>);
 
 impl RowSink for BlockSizes {
-    fn take(&mut self, rows: &ValidatedRows) -> std::io::Result<()> {
-        self.0.push(rows.is_valid.len());
-        Ok(())
+    fn convert(&self, rows: &ValidatedRows) -> std::io::Result<Append<'_>> {
+        let count = rows.is_valid.len();
+        Ok(Box::new(move || {
+            self.0.lock().unwrap().push(count);
+            Ok(())
+        }))
     }
 }
 
@@ -106,15 +112,15 @@ fn blocks_of_long_text_have_fewer_rows() {
     ];
     for (case, batch) in batches.iter().enumerate() {
         workdir.write("batch", batch);
-        let (parts, mut sizes) = ([Part::file(&workdir.path("batch"), Label::Generic)], BlockSizes(Vec::new()));
+        let (parts, sizes) = ([Part::file(&workdir.path("batch"), Label::Generic)], BlockSizes::default());
         let plan = plan("steps: [col_vals_not_null: {columns: text}]");
-        let result = sluice_engine::validate_and_split(&plan, &parts, &settings, &Control::default(), Some(&mut sizes));
+        let result = sluice_engine::validate_and_split(&plan, &parts, &settings, &Control::default(), Some(&sizes));
         assert_eq!(result.unwrap().rows.valid, ROWS as u64, "{case}");
-        let mut end = 0;
-        let long_rows = sizes.0.iter().map(|rows| {
+        let (sizes, mut end) = (sizes.0.into_inner().unwrap(), 0);
+        let long_rows = sizes.iter().map(|rows| {
             end += rows;
             end.saturating_sub(1000).min(*rows)
         });
-        assert!(long_rows.max().unwrap() <= 512, "{case}: {:?}", sizes.0);
+        assert!(long_rows.max().unwrap() <= 512, "{case}: {sizes:?}");
     }
 }

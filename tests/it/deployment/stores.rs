@@ -12,7 +12,7 @@ use futures::StreamExt;
 use serde_json::json;
 
 use crate::support::command::Workdir;
-use crate::support::s3::{KEY, SECRET};
+use crate::support::s3::{KEY, SECRET, SMALL_BATCHES_TOO};
 use crate::support::server::{BAD, Server, eventually, large_batch};
 use crate::support::{assert_contains, project_file};
 
@@ -49,8 +49,14 @@ async fn a_role_that_cannot_list_the_bucket_still_signs_and_erases() {
         }
     };
     let endpoint = serve(Router::new().fallback(bucket)).await;
-    let server =
-        Server::with_trades(&[("AWS_ENDPOINT", &endpoint), ("SLUICE_STORE_URL", "s3://bucket"), KEY, SECRET]).await;
+    let server = Server::with_trades(&[
+        ("AWS_ENDPOINT", &endpoint),
+        ("SLUICE_STORE_URL", "s3://bucket"),
+        SMALL_BATCHES_TOO,
+        KEY,
+        SECRET,
+    ])
+    .await;
     let metric = async |name: &str| {
         let text = server.get("/metrics").await.text();
         text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse::<u64>().ok()).unwrap()

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::producers::{Producers, all_pages, sorted_ids};
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
-use crate::support::s3::{KEY, SECRET, endpoint};
+use crate::support::s3::{KEY, SECRET, SMALL_BATCHES_TOO, endpoint};
 use crate::support::server::{Server, eventually};
 
 const ROUNDS: usize = 50;
@@ -22,6 +22,7 @@ async fn after_many_kills_each_acknowledged_batch_has_one_report_and_one_alert()
         ("DATABASE_URL", &*database),
         ("AWS_ENDPOINT", &endpoint),
         ("SLUICE_STORE_URL", "s3://batches/crashes"),
+        SMALL_BATCHES_TOO,
         ("SLUICE_LEASE_SECONDS", "2"),
         KEY,
         SECRET,

@@ -11,7 +11,7 @@ use crate::support::command::Workdir;
 use crate::support::file_server::FileServer;
 use crate::support::relay::{Relay, RelayState};
 use crate::support::requests::list_items;
-use crate::support::s3::{KEY, SECRET, endpoint};
+use crate::support::s3::{KEY, SECRET, SMALL_BATCHES_TOO, endpoint};
 use crate::support::server::{ADMIN, BAD, Server, eventually};
 
 #[tokio::test]
@@ -53,7 +53,8 @@ async fn an_outage_of_the_database_is_a_503_and_loses_no_running_job() {
 async fn a_store_that_fails_or_hangs_loses_no_acknowledged_batch() {
     let relay = Relay::to(endpoint().trim_start_matches("http://")).await;
     let endpoint = format!("http://{}", relay.address);
-    let settings = [("AWS_ENDPOINT", &*endpoint), ("SLUICE_STORE_URL", "s3://batches/outage"), KEY, SECRET];
+    let settings =
+        [("AWS_ENDPOINT", &*endpoint), ("SLUICE_STORE_URL", "s3://batches/outage"), SMALL_BATCHES_TOO, KEY, SECRET];
     let mut server = Server::with_trades(&[&settings[..], &[("SLUICE_WORKERS", "0")]].concat()).await;
     let queued = server.upload("wait=0", large_batch()).await.expect(202).location();
 

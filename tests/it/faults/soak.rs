@@ -8,7 +8,7 @@ use serde_json::json;
 use super::producers::Producers;
 use crate::support::postgres::{Postgres, database_url};
 use crate::support::relay::Relay;
-use crate::support::s3::{KEY, SECRET, endpoint};
+use crate::support::s3::{KEY, SECRET, SMALL_BATCHES_TOO, endpoint};
 use crate::support::server::{Server, eventually};
 
 const ROUNDS: usize = 18;
@@ -23,6 +23,7 @@ async fn after_kills_silence_and_failovers_each_acknowledged_batch_has_one_repor
         ("DATABASE_URL", &*url),
         ("AWS_ENDPOINT", &endpoint),
         ("SLUICE_STORE_URL", "s3://batches/soak"),
+        SMALL_BATCHES_TOO,
         ("SLUICE_LEASE_SECONDS", "2"),
         ("SLUICE_DATABASE_TIMEOUT_SECONDS", "2"),
         KEY,

@@ -146,3 +146,50 @@ fn formats_apply_to_json_dates_but_not_to_json_numbers() {
     assert_eq!(values(contract, "{\"a\": 1.5}\n{\"a\": \"1,5\"}\n"), json!([1.5, "!"]));
     assert_eq!(values("schema: {a: Date}", "[{\"a\": \"31.01.2026\"}]"), json!(["2026-01-31"]));
 }
+
+#[test]
+fn iso_times_are_not_ambiguous_in_a_file_with_semicolons() {
+    for (kind, cells, expected) in [
+        ("Datetime", "2026-03-31 08:30:00|2026-03-31 09:00", json!(["2026-03-31T08:30:00", "2026-03-31T09:00:00"])),
+        ("Datetime", "2026-03-31T08:30:00.120000", json!(["2026-03-31T08:30:00.120"])),
+        (
+            "Datetime",
+            "2026-03-31T08:30:00Z|2026-03-31T08:30:00+01",
+            json!(["2026-03-31T08:30:00Z", "2026-03-31T07:30:00Z"]),
+        ),
+        ("Time", "08:30|09:15:00.5", json!(["08:30:00", "09:15:00.500"])),
+    ] {
+        for delimiter in [";", "\t"] {
+            let batch = batch(cells).replace(',', delimiter);
+            assert_eq!(values(&schema_with_type(kind), &batch), expected, "{batch}");
+        }
+    }
+}
+
+/// A space before a cell keeps it from the fast parsers.
+#[test]
+fn cells_in_a_local_format_are_read_alike_with_and_without_padding() {
+    let mut random = fastrand::Rng::with_seed(26);
+    for (kind, read, seeds) in [
+        ("Float64", "decimal: ',', thousands: '.'", ["12,5", "-1.234,50", "1234567,891"]),
+        ("Float64", "decimal: '.', thousands: ','", ["12.5", "-1,234.50", "999"]),
+        ("Int16", "decimal: ',', thousands: '.', null_values: ['999']", ["999", "-1.234", "32767"]),
+        ("Decimal(6, 2)", "decimal: ','", ["12,5", "-9999,99", "0,125"]),
+        ("Date", "date_format: '%d.%m.%Y'", ["31.03.2026", "29.02.2024", "01.01.0999"]),
+        ("Date", "date_format: '%m/%d/%Y'", ["03/31/2026", "02/28/1900", "12/01/2026"]),
+    ] {
+        let mut cell = |index: usize| {
+            let mut bytes = seeds[index % 3].as_bytes().to_vec();
+            let at = random.usize(..bytes.len() * 2);
+            bytes.get_mut(at).into_iter().for_each(|byte| *byte = *random.choice(b"0123459,./-").unwrap());
+            String::from_utf8(bytes).unwrap()
+        };
+        let (cells, contract) =
+            (Vec::from_iter((0..300).map(&mut cell)), format!("{}read: {{{read}}}", schema_with_type(kind)));
+        let [plain, padded] = ["", " "].map(|padding| {
+            values(&contract, &batch(&Vec::from_iter(cells.iter().map(|cell| format!("{padding}{cell}"))).join("|")))
+        });
+        assert_eq!(plain, padded, "{kind} {read}");
+        assert!(plain.as_array().unwrap().iter().filter(|value| **value != "!").count() > 100, "{kind} {read}");
+    }
+}

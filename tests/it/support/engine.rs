@@ -117,9 +117,9 @@ pub fn split_rows(plan: &Plan, batch: &[u8], settings: &Settings) -> (Validation
         selection: Selection { kind, format: RowFormat::Ndjson, check: None, escape_formulas: None },
         metadata: None,
     });
-    let (mut files, parts) = (RowFiles::create(&exports, plan).unwrap(), [Part::file(&input, Label::Generic)]);
+    let (files, parts) = (RowFiles::create(&exports, plan).unwrap(), [Part::file(&input, Label::Generic)]);
     let validation_result =
-        sluice_engine::validate_and_split(plan, &parts, settings, &Control::default(), Some(&mut files)).unwrap();
+        sluice_engine::validate_and_split(plan, &parts, settings, &Control::default(), Some(&files)).unwrap();
     files.finish().unwrap();
     (validation_result, exports.map(|export| parse_ndjson(&std::fs::read_to_string(export.path).unwrap())))
 }

@@ -52,6 +52,7 @@ impl Replicas {
                 database_timeout: Duration::from_secs(60),
                 postgres_programs: None,
                 store_url: Some(format!("file://{}", folder.join("store").display())),
+                stores_small_batches: false,
                 sources: Vec::new(),
                 sinks: Vec::new(),
                 spark: Default::default(),

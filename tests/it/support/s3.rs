@@ -2,6 +2,8 @@
 
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 
+/// With this, a test needs no large batch to reach the store.
+pub const SMALL_BATCHES_TOO: (&str, &str) = ("SLUICE_STORE_SMALL_BATCHES", "true");
 pub const KEY: (&str, &str) = ("AWS_ACCESS_KEY_ID", "testkey");
 pub const SECRET: (&str, &str) = ("AWS_SECRET_ACCESS_KEY", "testsecret");
 

@@ -184,7 +184,9 @@ def test_a_missing_category_is_a_null_in_a_frame_a_table_and_a_feather_file(tmp_
     frame.to_feather(tmp_path / "sides.arrow")
     contract = {"name": "sides", "steps": [{"col_vals_in_set": {"columns": "side", "set": categories}}]}
     for data in [frame, pyarrow.table(frame), tmp_path / "sides.arrow"]:
-        assert [(it.row, it.values) for it in sluice.validate(contract, data).checks[0].samples] == [(2, {"side": None})]
+        assert [(it.row, it.values) for it in sluice.validate(contract, data).checks[0].samples] == [
+            (2, {"side": None})
+        ]
 
 
 def test_a_large_pandas_frame_keeps_its_rows_and_categories():

@@ -83,16 +83,20 @@ impl Source {
     pub fn window(&self, offset: u64, max_bytes: usize) -> Result<Window, Stop> {
         let left = self.available(offset.saturating_add(max_bytes as u64))?.saturating_sub(offset);
         let length = usize::try_from(left).map_or(max_bytes, |left| left.min(max_bytes));
-        let read = |file: &File, base: u64| {
-            let mut bytes = vec![0; length];
-            file.read_exact_at(&mut bytes, base.saturating_add(offset)).map(|()| bytes)
-        };
-        let bytes = match self {
-            Self::OnDisk(file, extent) => read(file, extent.start)?,
-            Self::InMemory(bytes) => bytes[bytes.len() - left as usize..][..length].to_vec(),
-            Self::Lazy(file, ..) => read(file, 0)?,
-        };
+        let mut bytes = vec![0; length];
+        self.read_exact_at(&mut bytes, offset)?;
         Ok(Window { is_last: length as u64 == left, bytes })
+    }
+
+    /// The bytes must be available, unless `buffer` is empty.
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        match self {
+            _ if buffer.is_empty() => {}
+            Self::OnDisk(file, extent) => file.read_exact_at(buffer, extent.start + offset)?,
+            Self::InMemory(bytes) => buffer.copy_from_slice(&bytes[offset as usize..][..buffer.len()]),
+            Self::Lazy(file, ..) => file.read_exact_at(buffer, offset)?,
+        }
+        Ok(())
     }
 
     /// Memory-maps a range, so that only the bytes that are accessed are read. Returns `None` if the range lies outside
@@ -178,9 +182,14 @@ impl Stream {
 
 impl Read for Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let bytes = self.take_window(buffer.len().min(1 << 20)).map_err(io::Error::other)?.bytes;
-        buffer[..bytes.len()].copy_from_slice(&bytes);
-        Ok(bytes.len())
+        let (offset, wanted) = (self.position(), buffer.len().min(1 << 20) as u64);
+        let available = self.source.available(offset.saturating_add(wanted)).map_err(io::Error::other)?;
+        let length = available.saturating_sub(offset).min(wanted);
+        self.source
+            .read_exact_at(&mut buffer[..length as usize], offset)
+            .map_err(|error| io::Error::other(Stop::Io(error)))?;
+        self.position.fetch_add(length, Ordering::Relaxed);
+        Ok(length as usize)
     }
 }
 

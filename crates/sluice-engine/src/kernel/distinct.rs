@@ -141,7 +141,9 @@ impl KeyStore {
             if self.partitions[partition].open_page.len() + record.short_form_bytes() > self.page_bytes {
                 self.close_page(partition)?;
             }
-            record.write(&mut self.partitions[partition].open_page);
+            let page = &mut self.partitions[partition].open_page;
+            record.write(page);
+            prefetch_end(page);
         }
         self.keys += keys.entries.len();
         Ok(())
@@ -213,6 +215,18 @@ impl KeyStore {
                 .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .fold(own, Result::and)
         })
+    }
+}
+
+/// The processor cannot foresee writes to so many pages in turn, and would wait for memory at each new cache line.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn prefetch_end(page: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is only a hint, whatever its address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(page.as_ptr_range().end.wrapping_add(64).cast());
     }
 }
 

@@ -1,14 +1,13 @@
 //! Writes invalid rows as dead letters: one line of JSON for each, with the record as it was sent.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sluice_contract::report::Summary;
 use uuid::Uuid;
 
-use super::{SelectedRows, Writer};
+use super::SelectedRows;
 use crate::input::{OutputColumn, SentCell};
 
 /// The identifiers of a run, which each of its dead letters repeats.
@@ -34,27 +33,19 @@ impl From<&Summary> for DeadLetterMetadata {
 }
 
 pub struct DeadLetters {
-    out: BufWriter<File>,
     /// The metadata as a JSON object without its closing brace. Every line starts with this.
     opening: String,
 }
 
 impl DeadLetters {
-    pub fn new(out: BufWriter<File>, metadata: &DeadLetterMetadata) -> Self {
+    pub fn new(metadata: &DeadLetterMetadata) -> Self {
         let mut opening = json!(metadata).to_string();
         opening.pop();
-        Self { out, opening }
+        Self { opening }
     }
-}
 
-/// Formats a cell as JSON. A number keeps its digits, while NaN and the infinities become strings, since JSON has none.
-fn as_sent(cell: &SentCell) -> String {
-    let is_json = cell.is_json && serde_json::from_str::<serde::de::IgnoredAny>(&cell.text).is_ok();
-    if is_json { cell.text.replace(['\n', '\r'], " ") } else { json!(cell.text).to_string() }
-}
-
-impl Writer for DeadLetters {
-    fn write(&mut self, SelectedRows { block, faulty, .. }: &SelectedRows) -> io::Result<()> {
+    pub(super) fn encode(&self, SelectedRows { block, faulty, .. }: &SelectedRows) -> io::Result<Vec<u8>> {
+        let mut out = Vec::new();
         for row in faulty.iter().flatten() {
             let member = |(column, cell): (&OutputColumn, &Option<SentCell>)| {
                 let value = cell.as_ref().map_or_else(|| "null".to_owned(), as_sent);
@@ -67,12 +58,14 @@ impl Writer for DeadLetters {
                 row.faults.iter().map(|fault| json!({"check": fault.id, "message": fault.message})).collect();
             let number = block.first_row + row.row as u64 + 1;
             let diagnostics = json!({"row": number, "line": row.sent.line, "object": block.object, "reasons": reasons, "raw": row.sent.raw});
-            writeln!(self.out, "{},\"record\":{record},{}", self.opening, &diagnostics.to_string()[1..])?;
+            writeln!(out, "{},\"record\":{record},{}", self.opening, &diagnostics.to_string()[1..])?;
         }
-        Ok(())
+        Ok(out)
     }
+}
 
-    fn finish(mut self: Box<Self>) -> io::Result<()> {
-        self.out.flush()
-    }
+/// Formats a cell as JSON. A number keeps its digits, while NaN and the infinities become strings, since JSON has none.
+fn as_sent(cell: &SentCell) -> String {
+    let is_json = cell.is_json && serde_json::from_str::<serde::de::IgnoredAny>(&cell.text).is_ok();
+    if is_json { cell.text.replace(['\n', '\r'], " ") } else { json!(cell.text).to_string() }
 }

@@ -1,20 +1,24 @@
 //! Writes a batch's valid or invalid rows to files.
 
+mod csv;
 mod dead_letters;
+mod ndjson;
 mod parquet;
-mod text;
 
 use std::fs::File;
-use std::io::{self, BufWriter};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
+use polars::prelude::PolarsError;
 use serde::{Deserialize, Serialize};
 use sluice_contract::model::Plan;
 use sluice_contract::model::gate::OnError;
 use utoipa::ToSchema;
 
-use crate::input::path_as_bytes;
-use crate::{FailedRow, RowSink, ValidatedRows};
+use crate::blocks::lock;
+use crate::input::{OutputColumn, cell_text, path_as_bytes};
+use crate::{Append, FailedRow, RowSink, ValidatedRows};
 
 pub use dead_letters::DeadLetterMetadata;
 pub use parquet::write_parquet;
@@ -118,15 +122,49 @@ fn reasons(row: &FailedRow) -> Vec<String> {
     row.faults.iter().map(|fault| format!("{}: {}", fault.id, fault.message)).collect()
 }
 
-trait Writer {
-    fn write(&mut self, rows: &SelectedRows) -> io::Result<()>;
+/// Returns a cell as text. A JSON string is returned without its quotes.
+fn plain_text(column: &OutputColumn, row: usize) -> Option<String> {
+    let text = cell_text(&column.series, row)?;
+    Some(if column.is_json && text.starts_with('"') { serde_json::from_str(&text).unwrap_or(text) } else { text })
+}
 
-    fn finish(self: Box<Self>) -> io::Result<()>;
+fn io_error(error: PolarsError) -> io::Error {
+    match error {
+        PolarsError::IO { error, .. } => io::Error::new(error.kind(), error.to_string()),
+        other => io::Error::other(other),
+    }
+}
+
+enum Writer {
+    Csv(File, csv::Csv),
+    Ndjson(File),
+    DeadLetters(File, dead_letters::DeadLetters),
+    Parquet(Box<Mutex<parquet::Parquet>>),
+}
+
+impl Writer {
+    fn convert(&self, rows: &SelectedRows) -> io::Result<Append<'_>> {
+        let (mut file, text) = match self {
+            Self::Csv(file, csv) => (file, csv.encode(rows).map_err(io_error)?),
+            Self::Ndjson(file) => (file, ndjson::encode(rows)?),
+            Self::DeadLetters(file, letters) => (file, letters.encode(rows)?),
+            Self::Parquet(file) => {
+                let columns = parquet::columns(rows).map_err(io_error)?;
+                return Ok(Box::new(move || lock(file).add(columns).map_err(io_error)));
+            }
+        };
+        Ok(Box::new(move || file.write_all(&text)))
+    }
+
+    fn finish(self) -> io::Result<()> {
+        let Self::Parquet(file) = self else { return Ok(()) };
+        file.into_inner().unwrap_or_else(PoisonError::into_inner).finish().map_err(io_error)
+    }
 }
 
 /// Writes several exports in one pass over the rows.
 pub struct RowFiles<'a> {
-    writers: Vec<(&'a Selection, Box<dyn Writer>)>,
+    writers: Vec<(&'a Selection, Writer)>,
     keeps_failing_rows: bool,
     annotations: Option<String>,
 }
@@ -134,13 +172,15 @@ pub struct RowFiles<'a> {
 impl<'a> RowFiles<'a> {
     pub fn create(exports: &'a [Export], plan: &Plan) -> io::Result<Self> {
         let create = |Export { path, selection, metadata }: &'a Export| {
-            let out = BufWriter::with_capacity(256 << 10, File::create(path)?);
+            let out = File::create(path)?;
             let escapes_formulas = selection.escape_formulas.unwrap_or(selection.kind == RowKind::Invalid);
-            let writer: Box<dyn Writer> = match selection.format {
-                _ if let Some(metadata) = metadata => Box::new(dead_letters::DeadLetters::new(out, metadata)),
-                RowFormat::Csv => Box::new(text::Csv { out, escapes_formulas, has_header: false }),
-                RowFormat::Ndjson => Box::new(text::Ndjson(out)),
-                RowFormat::Parquet => Box::new(parquet::Parquet::new(out)),
+            let writer = match selection.format {
+                _ if let Some(metadata) = metadata => {
+                    Writer::DeadLetters(out, dead_letters::DeadLetters::new(metadata))
+                }
+                RowFormat::Csv => Writer::Csv(out, csv::Csv { escapes_formulas }),
+                RowFormat::Ndjson => Writer::Ndjson(out),
+                RowFormat::Parquet => Writer::Parquet(Box::new(parquet::Parquet::new(out).into())),
             };
             Ok((selection, writer))
         };
@@ -160,7 +200,11 @@ impl<'a> RowFiles<'a> {
 }
 
 impl RowSink for RowFiles<'_> {
-    fn take(&mut self, block: &ValidatedRows) -> io::Result<()> {
+    fn needs_faulty_rows(&self) -> bool {
+        self.keeps_failing_rows || self.writers.iter().any(|(selection, _)| selection.kind == RowKind::Invalid)
+    }
+
+    fn convert(&self, block: &ValidatedRows) -> io::Result<Append<'_>> {
         let diagnostics = &diagnostic_names(block);
         let mut name = ANNOTATIONS.to_owned();
         while block.columns.iter().any(|column| column.series.name().as_str() == name) {
@@ -173,7 +217,8 @@ impl RowSink for RowFiles<'_> {
             .iter()
             .filter(|_| self.keeps_failing_rows)
             .for_each(|faulty| is_passed_on[faulty.row] = faulty.sent.raw.is_none());
-        for (selection, writer) in &mut self.writers {
+        let mut appends = Vec::new();
+        for (selection, writer) in &self.writers {
             let is_invalid = |faulty: &&FailedRow| match &selection.check {
                 Some(id) => faulty.faults.iter().any(|fault| fault.id == *id),
                 None => !is_passed_on[faulty.row],
@@ -185,8 +230,8 @@ impl RowSink for RowFiles<'_> {
             };
             let annotations =
                 self.annotations.as_deref().filter(|_| faulty.is_none()).map(|json| (name.as_str(), json));
-            writer.write(&SelectedRows { block, rows, faulty, diagnostics, annotations })?;
+            appends.push(writer.convert(&SelectedRows { block, rows, faulty, diagnostics, annotations })?);
         }
-        Ok(())
+        Ok(Box::new(move || appends.into_iter().try_for_each(|append| append())))
     }
 }

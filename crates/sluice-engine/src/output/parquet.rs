@@ -1,36 +1,48 @@
 //! Writes rows as Parquet.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::thread::{self, JoinHandle};
 
 use polars::prelude::*;
-use polars_arrow::record_batch::RecordBatch;
+use polars_arrow::bitmap::MutableBitmap;
+use polars_parquet::parquet::compression::ZstdLevel;
+use polars_parquet::parquet::page::CompressedPage;
 use polars_parquet::write::{
-    CompressionOptions, FileWriter, StatisticsOptions, Version, WriteOptions, get_dtype_encoding, row_group_iter,
+    CompressionOptions, DynIter, DynStreamingIterator, FallibleStreamingIterator, FileWriter, ParquetType,
+    StatisticsOptions, Version, WriteOptions, array_to_columns, compress, get_dtype_encoding,
 };
 
-use super::text::plain_text;
-use super::{SelectedRows, Writer, reasons};
+use super::{SelectedRows, io_error, plain_text, reasons};
+use crate::STACK_BYTES;
 use crate::input::{OutputColumn, variable_bytes};
 
 const ROW_GROUP_CELLS: usize = 1 << 20;
 const ROW_GROUP_BYTES: usize = 32 << 20;
+/// How many row groups are encoded at once. Each holds its rows in memory.
+const MAX_ENCODING: usize = 2;
+
+/// A row group's number of rows, and the pages of each of its column chunks.
+type EncodedGroup = (usize, Vec<Vec<CompressedPage>>);
 
 pub struct Parquet {
     /// The output file, until the first row group provides the schema and `file` takes it over.
-    out: Option<BufWriter<File>>,
+    out: Option<File>,
     file: Option<FileWriter<BufWriter<File>>>,
     /// The columns buffered for the next row group.
     pending: Vec<Series>,
     pending_bytes: usize,
+    /// The threads that encode row groups, in the order of the file.
+    encoding: VecDeque<JoinHandle<PolarsResult<EncodedGroup>>>,
 }
 
 impl Parquet {
-    pub fn new(out: BufWriter<File>) -> Self {
-        Self { out: Some(out), file: None, pending: Vec::new(), pending_bytes: 0 }
+    pub fn new(out: File) -> Self {
+        Self { out: Some(out), file: None, pending: Vec::new(), pending_bytes: 0, encoding: VecDeque::new() }
     }
 
-    fn add(&mut self, columns: Vec<Series>) -> PolarsResult<()> {
+    pub fn add(&mut self, columns: Vec<Series>) -> PolarsResult<()> {
         self.pending_bytes += columns.iter().map(variable_bytes).sum::<usize>();
         if self.pending.is_empty() {
             self.pending = columns;
@@ -38,35 +50,93 @@ impl Parquet {
             self.pending.iter_mut().zip(&columns).try_for_each(|(pending, more)| pending.append(more).map(drop))?;
         }
         let cells: usize = self.pending.iter().map(|column| column.len()).sum();
-        if cells >= ROW_GROUP_CELLS || self.pending_bytes >= ROW_GROUP_BYTES {
-            self.write_row_group().map(drop)
-        } else {
-            Ok(())
-        }
+        if cells >= ROW_GROUP_CELLS || self.pending_bytes >= ROW_GROUP_BYTES { self.end_row_group() } else { Ok(()) }
     }
 
-    fn write_row_group(&mut self) -> PolarsResult<&mut FileWriter<BufWriter<File>>> {
-        let (columns, level) = (std::mem::take(&mut self.pending), CompatLevel::newest());
+    pub fn finish(mut self) -> PolarsResult<()> {
+        self.end_row_group()?;
+        self.write_encoded(0)?;
+        self.file()?.end(None)?;
+        Ok(self.file.map_or(Ok(()), |file| file.into_inner().flush())?)
+    }
+
+    fn file(&mut self) -> PolarsResult<&mut FileWriter<BufWriter<File>>> {
+        self.file.as_mut().ok_or_else(|| polars_err!(ComputeError: "the file was not started"))
+    }
+
+    fn end_row_group(&mut self) -> PolarsResult<()> {
+        let columns = std::mem::take(&mut self.pending);
         self.pending_bytes = 0;
-        let options = WriteOptions {
-            statistics: StatisticsOptions::default(),
-            version: Version::V1,
-            compression: CompressionOptions::Zstd(None),
-            data_page_size: None,
-        };
-        let schema: ArrowSchema = columns.iter().map(|column| column.field().to_arrow(level)).collect();
+        let schema: ArrowSchema = columns.iter().map(|column| column.field().to_arrow(CompatLevel::newest())).collect();
         if let Some(out) = self.out.take() {
-            self.file = Some(FileWriter::try_new(out, schema.clone(), options)?);
+            self.file =
+                Some(FileWriter::try_new(BufWriter::with_capacity(256 << 10, out), schema.clone(), options()?)?);
         }
-        let file = self.file.as_mut().ok_or_else(|| polars_err!(ComputeError: "the file was not started"))?;
-        if let Some(rows) = columns.first().map(|column| column.len()).filter(|rows| *rows > 0) {
-            let encodings = schema.iter_values().map(|field| get_dtype_encoding(field.dtype())).collect();
-            let arrays = columns.iter().map(|column| column.rechunk().to_arrow(0, level)).collect();
-            let (batch, fields) =
-                (RecordBatch::try_new(rows, schema.into(), arrays)?, file.parquet_schema().fields().to_vec());
-            file.write(rows as u64, row_group_iter(batch, encodings, fields, options))?;
+        if columns.first().is_some_and(|column| !column.is_empty()) {
+            self.write_encoded(MAX_ENCODING - 1)?;
+            let fields = self.file()?.parquet_schema().fields().to_vec();
+            let thread = thread::Builder::new().stack_size(STACK_BYTES);
+            self.encoding.push_back(thread.spawn(move || encode(columns, schema, fields))?);
         }
-        Ok(file)
+        Ok(())
+    }
+
+    /// Writes the oldest row groups, until only `left` are still being encoded.
+    fn write_encoded(&mut self, left: usize) -> PolarsResult<()> {
+        while self.encoding.len() > left
+            && let Some(thread) = self.encoding.pop_front()
+        {
+            let (rows, chunks) = thread.join().map_err(|_| polars_err!(ComputeError: "the encoder panicked"))??;
+            let chunks = chunks
+                .into_iter()
+                .map(|pages| Ok(DynStreamingIterator::new(Pages { rest: pages.into_iter(), current: None })));
+            self.file()?.write(rows as u64, DynIter::new(chunks))?;
+        }
+        Ok(())
+    }
+}
+
+fn options() -> PolarsResult<WriteOptions> {
+    Ok(WriteOptions {
+        statistics: StatisticsOptions::default(),
+        version: Version::V1,
+        compression: CompressionOptions::Zstd(Some(ZstdLevel::try_new(1)?)),
+        data_page_size: None,
+    })
+}
+
+fn encode(columns: Vec<Series>, schema: ArrowSchema, fields: Vec<ParquetType>) -> PolarsResult<EncodedGroup> {
+    let (rows, options) = (columns[0].len(), options()?);
+    let encodings = schema.iter_values().map(|field| get_dtype_encoding(field.dtype()));
+    let arrays: Vec<_> =
+        columns.into_iter().map(|column| column.rechunk().to_arrow(0, CompatLevel::newest())).collect();
+    let mut chunks = Vec::new();
+    for ((array, field), encodings) in arrays.iter().zip(fields).zip(encodings) {
+        for pages in array_to_columns(array, field, options, &encodings)? {
+            let pages = pages.map(|page| Ok(compress(page?, Vec::new(), options.compression)?));
+            chunks.push(pages.collect::<PolarsResult<_>>()?);
+        }
+    }
+    Ok((rows, chunks))
+}
+
+/// Lends pages in the way that Polars' writer takes them.
+struct Pages {
+    rest: std::vec::IntoIter<CompressedPage>,
+    current: Option<CompressedPage>,
+}
+
+impl FallibleStreamingIterator for Pages {
+    type Item = CompressedPage;
+    type Error = PolarsError;
+
+    fn advance(&mut self) -> PolarsResult<()> {
+        self.current = self.rest.next();
+        Ok(())
+    }
+
+    fn get(&self) -> Option<&CompressedPage> {
+        self.current.as_ref()
     }
 }
 
@@ -74,14 +144,13 @@ pub fn write_parquet(
     crate::transform::Table(table): &crate::transform::Table,
     path: &std::path::Path,
 ) -> io::Result<()> {
-    let (mut file, rows) =
-        (Box::new(Parquet::new(BufWriter::new(File::create(path)?))), ROW_GROUP_CELLS.div_ceil(table.width().max(1)));
+    let (mut file, rows) = (Parquet::new(File::create(path)?), ROW_GROUP_CELLS.div_ceil(table.width().max(1)));
     for start in (0..table.height().max(1)).step_by(rows) {
         let slice = table.slice(start as i64, rows);
         file.add(slice.columns().iter().map(|column| column.as_materialized_series().clone()).collect())
-            .map_err(io::Error::other)?;
+            .map_err(io_error)?;
     }
-    file.finish()
+    file.finish().map_err(io_error)
 }
 
 fn texts(name: &str, cells: impl Iterator<Item = Option<String>>) -> Series {
@@ -90,13 +159,15 @@ fn texts(name: &str, cells: impl Iterator<Item = Option<String>>) -> Series {
 
 /// Builds the columns to write. Invalid rows are written as text, as they were sent, since an unreadable cell has no
 /// value of its column's type.
-fn columns(selected: &SelectedRows) -> PolarsResult<Vec<Series>> {
+pub(super) fn columns(selected: &SelectedRows) -> PolarsResult<Vec<Series>> {
     let SelectedRows { block, rows, faulty, diagnostics, annotations } = selected;
     let Some(faulty) = faulty else {
-        let indices: Vec<_> = rows.iter().map(|row| *row as IdxSize).collect();
+        let mut is_selected = MutableBitmap::from_len_zeroed(block.is_valid.len());
+        rows.iter().for_each(|row| is_selected.set(*row, true));
+        let is_selected = BooleanChunked::from_bitmap(PlSmallStr::EMPTY, is_selected.freeze());
         let valid = |column: &OutputColumn| match column.is_json {
             true => Ok(texts(column.series.name(), rows.iter().map(|row| plain_text(column, *row)))),
-            false => column.series.take_slice(&indices),
+            false => column.series.filter(&is_selected),
         };
         let mut failing = rows.iter().filter(|row| !block.is_valid[**row]);
         if let Some(row) =
@@ -123,18 +194,4 @@ fn columns(selected: &SelectedRows) -> PolarsResult<Vec<Series>> {
         texts(raw, faulty.iter().map(|row| row.sent.raw.clone())),
     ];
     Ok(block.columns.iter().enumerate().map(sent).chain(diagnostics).collect())
-}
-
-impl Writer for Parquet {
-    fn write(&mut self, rows: &SelectedRows) -> io::Result<()> {
-        columns(rows).and_then(|columns| self.add(columns)).map_err(|error| match error {
-            PolarsError::IO { error, .. } => io::Error::new(error.kind(), error.to_string()),
-            other => io::Error::other(other),
-        })
-    }
-
-    fn finish(mut self: Box<Self>) -> io::Result<()> {
-        self.write_row_group().and_then(|file| file.end(None)).map_err(io::Error::other)?;
-        self.file.map_or(Ok(()), |file| file.into_inner().flush())
-    }
 }

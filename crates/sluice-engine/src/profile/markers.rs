@@ -53,16 +53,19 @@ impl Markers {
             let headings = reader.layout().columns.iter();
             let mut columns: IndexMap<_, _> =
                 headings.map(|heading| (heading.name.clone(), ColumnMarkers::default())).collect();
-            let mut rows_seen = vec![0; parts.len()];
-            profiler.for_each_block(reader, |block| {
+            let (mut rows_seen, mut cursor) = (vec![0; parts.len()], reader.start());
+            while rows_seen.last().is_some_and(|rows| *rows < MAX_ROWS_OF_A_FILE)
+                && let Some(block) = reader.cut(cursor)?
+            {
+                profiler.control.check_cancelled()?;
                 if rows_seen[block.start.part] < MAX_ROWS_OF_A_FILE {
                     for row in rows_of(reader, &block)? {
                         rows_seen[block.start.part] += 1;
                         columns.values_mut().enumerate().for_each(|(index, column)| column.add(cell(&row, index)));
                     }
                 }
-                Ok(())
-            })?;
+                cursor = block.next;
+            }
             Ok(Self(columns))
         })
     }

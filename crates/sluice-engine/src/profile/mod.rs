@@ -9,7 +9,7 @@ mod structure;
 use sluice_contract::model::{ColumnType, ReadOptions};
 use sluice_contract::report::{Format, Notice};
 
-use crate::input::{Batch, Contents, Part, Presence, Reader, Request, Stop};
+use crate::input::{Batch, Block, Contents, Part, Presence, Reader, Request, Stop};
 use crate::values::frame::Frame;
 use crate::{Control, EngineError, Settings, request, separate_faults, with_redetection};
 use keys::KeyFinder;
@@ -118,18 +118,23 @@ impl Profiler<'_> {
         let (layout, samples) = (reader.layout(), sample_of_part.last().map_or(0, |last| last + 1));
         let own = layout.columns.iter().take_while(|heading| heading.presence == Presence::Own);
         let mut columns: Vec<_> = own.map(ColumnProfile::of).collect();
-        let (mut key_finder, mut cursor, mut rows) = (KeyFinder::new(&columns, samples), reader.start(), 0);
+        let (mut key_finder, mut rows) = (KeyFinder::new(&columns, samples), 0);
         let failed = |_| std::io::Error::other("a column cannot be profiled");
-        while let Some(block) = reader.cut(cursor)? {
-            self.control.check_cancelled()?;
+        let add_values = |own: &mut Vec<ColumnProfile>, _, block: Block| {
             let chunk = reader.decode(&block)?;
             let frame = Frame::new(&chunk, true);
-            for (index, column) in columns.iter_mut().enumerate() {
-                column.add(&frame, index).map_err(failed)?;
-            }
-            key_finder.add(&frame, sample_of_part[block.start.part]).map_err(failed)?;
-            (cursor, rows) = (block.next, rows + chunk.rows as u64);
+            own.iter_mut().enumerate().try_for_each(|(index, column)| column.add(&frame, index)).map_err(failed)?;
+            drop(frame);
+            Ok((chunk, block))
+        };
+        let of_threads = self.blocks(reader).for_each_with(&columns, add_values, |(chunk, block)| {
+            key_finder.add(&Frame::new(&chunk, true), sample_of_part[block.start.part]).map_err(failed)?;
+            rows += chunk.rows as u64;
             self.control.advance(rows, block.fraction);
+            Ok(())
+        })?;
+        for own in of_threads {
+            columns.iter_mut().zip(&own).for_each(|(column, more)| column.merge(more));
         }
         let (read, notices, unique_sets) =
             (layout.read.clone(), layout.notices.clone(), key_finder.unique_sets(&columns));

@@ -3,6 +3,7 @@
 use sluice_contract::model::ReadOptions;
 
 use super::Profiler;
+use crate::blocks::Blocks;
 use crate::input::{Batch, Block, Lookup, Part, Reader, SentRow, Stop};
 use crate::{request, with_redetection};
 
@@ -19,18 +20,8 @@ impl Profiler<'_> {
         with_redetection(&mut Batch::of(parts), &request, work)?.map_err(Stop::Unreadable)
     }
 
-    pub(super) fn for_each_block(
-        &self,
-        reader: &dyn Reader,
-        mut take: impl FnMut(Block) -> Result<(), Stop>,
-    ) -> Result<(), Stop> {
-        let mut cursor = reader.start();
-        while let Some(block) = reader.cut(cursor)? {
-            self.control.check_cancelled()?;
-            cursor = block.next;
-            take(block)?;
-        }
-        Ok(())
+    pub(super) fn blocks<'a>(&'a self, reader: &'a dyn Reader) -> Blocks<'a> {
+        Blocks { reader, threads: self.settings.threads, control: self.control }
     }
 }
 

@@ -102,12 +102,13 @@ struct Totals {
 pub fn trailer(profiler: &Profiler, parts: &[Part], options: &ReadOptions) -> Result<Option<Trailer>, Stop> {
     profiler.read_untyped(parts, options, |reader| {
         let mut last_block = None;
-        profiler.for_each_block(reader, |block| {
-            if reader.decode(&block)?.rows > 0 {
-                last_block = Some(block);
-            }
-            Ok(())
-        })?;
+        profiler.blocks(reader).for_each(
+            |_, block| Ok((reader.decode(&block)?.rows > 0).then_some(block)),
+            |with_rows| {
+                last_block = with_rows.or(last_block.take());
+                Ok(())
+            },
+        )?;
         let Some(last) = last_block.map(|block| rows_of(reader, &block)).transpose()?.and_then(|mut rows| rows.pop())
         else {
             return Ok(None);
@@ -147,19 +148,22 @@ impl Totals {
     fn of(profiler: &Profiler, reader: &dyn Reader, last: &SentRow) -> Result<Self, Stop> {
         let sums = reader.layout().columns.iter().map(|heading| (heading.name.clone(), [0.0; 2])).collect();
         let mut totals = Self { rows: 0, sums, has_labels: false };
-        profiler.for_each_block(reader, |block| {
-            for row in rows_of(reader, &block)?.iter().filter(|row| row.line != last.line) {
-                totals.rows += 1;
-                totals.has_labels |= (0..row.cells.len())
-                    .map(|column| cell(row, column))
-                    .find(|text| !text.is_empty())
-                    .is_some_and(|text| LABEL.is_match(text));
-                for (column, (_, sums)) in totals.sums.iter_mut().enumerate() {
-                    sums.iter_mut().zip(both_readings(cell(row, column))).for_each(|(sum, value)| *sum += value);
+        profiler.blocks(reader).for_each(
+            |_, block| rows_of(reader, &block),
+            |rows| {
+                for row in rows.iter().filter(|row| row.line != last.line) {
+                    totals.rows += 1;
+                    totals.has_labels |= (0..row.cells.len())
+                        .map(|column| cell(row, column))
+                        .find(|text| !text.is_empty())
+                        .is_some_and(|text| LABEL.is_match(text));
+                    for (column, (_, sums)) in totals.sums.iter_mut().enumerate() {
+                        sums.iter_mut().zip(both_readings(cell(row, column))).for_each(|(sum, value)| *sum += value);
+                    }
                 }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
         Ok(totals)
     }
 

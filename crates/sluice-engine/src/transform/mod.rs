@@ -12,6 +12,7 @@ mod types;
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
 
 use chrono::{DateTime, Utc};
 use polars::prelude::*;
@@ -19,17 +20,18 @@ use sluice_contract::model::transform::Transform;
 use sluice_contract::model::{ColumnType, Plan};
 use sluice_contract::report::Verdict;
 
+use crate::blocks::lock;
 use crate::input::Part;
-use crate::{Control, EngineError, RowSink, Settings, ValidatedRows, validate_and_split};
+use crate::{Append, Control, EngineError, RowSink, Settings, ValidatedRows, validate_and_split};
 use planner::{Planner, Tables};
 
 struct RowCollector {
     drops_rows: bool,
-    table: Option<DataFrame>,
+    table: Mutex<Option<DataFrame>>,
 }
 
 impl RowSink for RowCollector {
-    fn take(&mut self, block: &ValidatedRows) -> io::Result<()> {
+    fn convert(&self, block: &ValidatedRows) -> io::Result<Append<'_>> {
         // A row that could not be split into cells is never forwarded.
         let mut is_forwarded = block.is_valid.clone();
         block
@@ -40,14 +42,18 @@ impl RowSink for RowCollector {
         let columns = block.columns.iter().map(|column| column.series.clone().into_column()).collect();
         let rows = DataFrame::new(is_forwarded.len(), columns)
             .and_then(|rows| rows.filter(&BooleanChunked::from_slice(PlSmallStr::EMPTY, &is_forwarded)));
-        let added = rows.and_then(|rows| match &mut self.table {
-            Some(table) => table.vstack_mut(&rows).map(drop),
+        let rows = rows.map_err(io::Error::other)?;
+        Ok(Box::new(move || match &mut *lock(&self.table) {
+            Some(table) => table.vstack_mut(&rows).map(drop).map_err(io::Error::other),
             empty => {
                 *empty = Some(rows);
                 Ok(())
             }
-        });
-        added.map_err(io::Error::other)
+        }))
+    }
+
+    fn needs_faulty_rows(&self) -> bool {
+        !self.drops_rows
     }
 }
 
@@ -58,10 +64,10 @@ pub fn handed_on(
     settings: &Settings,
     control: &Control,
 ) -> Result<Result<Table, String>, EngineError> {
-    let mut collector = RowCollector { drops_rows: plan.policy.on_error.drops_rows(), table: None };
-    let validation_result = validate_and_split(plan, parts, settings, control, Some(&mut collector))?;
-    Ok(collector
-        .table
+    let collector = RowCollector { drops_rows: plan.policy.on_error.drops_rows(), table: Mutex::default() };
+    let validation_result = validate_and_split(plan, parts, settings, control, Some(&collector))?;
+    let table = lock(&collector.table).take();
+    Ok(table
         .filter(|_| validation_result.verdict != Verdict::Unreadable)
         .map(Table)
         .ok_or(validation_result.reasons.join("; ")))

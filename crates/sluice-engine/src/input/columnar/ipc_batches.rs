@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::io::{Read, Seek, SeekFrom};
 
 use polars::prelude::{ArrayRef, ArrowDataType, ArrowField, ArrowSchema, PolarsResult, polars_bail, polars_ensure};
-use polars_arrow::array::{DictionaryArray, DictionaryKey, PrimitiveArray};
+use polars_arrow::array::{BinaryViewArray, DictionaryArray, DictionaryKey, PrimitiveArray, View};
 use polars_arrow::io::ipc::IpcSchema;
 use polars_arrow::io::ipc::format::ipc::{self, MessageHeaderRef, planus::ReadAsRoot};
 use polars_arrow::io::ipc::read::Dictionaries;
@@ -37,20 +37,21 @@ pub enum Messages {
 pub struct RecordBatches {
     pub stream: Stream,
     metadata: Metadata,
-    /// The schema in which each dictionary column has the type of its keys.
-    of_keys: ArrowSchema,
+    /// The schema in which each dictionary column has the type of its keys, and each column of string views is binary.
+    as_decoded: ArrowSchema,
     dictionaries: Dictionaries,
     scratch: Vec<u8>,
 }
 
 impl RecordBatches {
     pub fn new(stream: Stream, metadata: Metadata) -> Self {
-        let with_keys = |field: &ArrowField| match field.dtype {
+        let as_decoded = |field: &ArrowField| match field.dtype {
             ArrowDataType::Dictionary(keys, ..) => ArrowField { dtype: keys.into(), ..field.clone() },
+            ArrowDataType::Utf8View => ArrowField { dtype: ArrowDataType::BinaryView, ..field.clone() },
             _ => field.clone(),
         };
-        let of_keys = metadata.schema.iter_values().map(with_keys).collect();
-        Self { stream, metadata, of_keys, dictionaries: Dictionaries::default(), scratch: Vec::new() }
+        let as_decoded = metadata.schema.iter_values().map(as_decoded).collect();
+        Self { stream, metadata, as_decoded, dictionaries: Dictionaries::default(), scratch: Vec::new() }
     }
 
     /// Returns the next record batch's row count and columns, or `None` after the last.
@@ -69,13 +70,13 @@ impl RecordBatches {
                 }
                 Some(MessageHeaderRef::RecordBatch(batch)) => {
                     let (fields, known, version) =
-                        (&self.of_keys, &self.dictionaries, message.version().map_err(malformed)?);
+                        (&self.as_decoded, &self.dictionaries, message.version().map_err(malformed)?);
                     let chosen = Some(&projection[..]);
                     let batch = read_record_batch(
                         batch, fields, ipc_schema, chosen, None, known, version, body, 0, scratch, checked,
                     )?;
                     let (rows, arrays) = (batch.len(), batch.into_arrays().into_iter().zip(projection));
-                    let columns = arrays.map(|(array, index)| self.with_dictionary(array, *index));
+                    let columns = arrays.map(|(array, index)| self.as_stated(array, *index));
                     return Ok(Some((rows, columns.collect::<PolarsResult<_>>()?)));
                 }
                 _ => polars_bail!(ComputeError: "the message is no batch"),
@@ -102,8 +103,11 @@ impl RecordBatches {
         read_up_to(&mut self.stream, length).map(Some)
     }
 
-    fn with_dictionary(&self, array: ArrayRef, index: usize) -> PolarsResult<ArrayRef> {
+    fn as_stated(&self, array: ArrayRef, index: usize) -> PolarsResult<ArrayRef> {
         let dtype = self.metadata.schema.get_at_index(index).map(|(_, field)| &field.dtype);
+        if let (Some(ArrowDataType::Utf8View), Some(bytes)) = (dtype, array.as_any().downcast_ref()) {
+            return as_text(bytes);
+        }
         let Some(dtype @ ArrowDataType::Dictionary(..)) = dtype else { return Ok(array) };
         let values = self.metadata.ipc_schema.fields[index].dictionary_id.and_then(|id| self.dictionaries.get(&id));
         let signed = [joined::<i8>, joined::<i16>, joined::<i32>, joined::<i64>];
@@ -113,6 +117,17 @@ impl RecordBatches {
             None => polars_bail!(ComputeError: "a key is not in its dictionary"),
         }
     }
+}
+
+/// Polars checks each short string by itself, which takes longer than all the rules do. Most columns are ASCII throughout.
+fn as_text(bytes: &BinaryViewArray) -> PolarsResult<ArrayRef> {
+    let inline_bits = |view: &View| if view.is_inline() { view.prefix | view.buffer_idx | view.offset } else { 0 };
+    let are_short_ones_ascii = bytes.views().iter().fold(0, |bits, view| bits | inline_bits(view)) & 0x8080_8080 == 0;
+    if are_short_ones_ascii && bytes.data_buffers().iter().all(|buffer| buffer.is_ascii()) {
+        // SAFETY: the decoder has checked the views' bounds, and every part of ASCII text is UTF-8.
+        return Ok(unsafe { bytes.to_utf8view_unchecked() }.boxed());
+    }
+    Ok(bytes.to_utf8view()?.boxed())
 }
 
 /// Returns `None` if the keys are of another type, or one that is not null is out of range.

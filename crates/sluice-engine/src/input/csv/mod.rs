@@ -7,7 +7,9 @@ mod columns;
 mod footer;
 mod head;
 mod index;
+mod masks;
 mod open;
+mod quotes;
 mod quoting;
 mod records;
 
@@ -246,7 +248,7 @@ impl Syntax for Csv {
             } else {
                 let is_regular = record.fields == width && has_only_columns && !record.has_stray_text;
                 let problem = if is_regular { None } else { self.fit_to_header(&mut table, first_cell, &record) };
-                if plain_end.is_none()
+                if (plain_end.is_none() || problem.is_some())
                     && self.is_quoting_assumed
                     && self.hints_at_other_quoting(&bytes[start..record.end], problem.is_some())
                 {

@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use super::index::byte_masks;
+use super::masks::Instructions;
+use super::quotes::QuoteScanner;
 use memchr::{memchr, memchr2, memrchr2};
 
 use crate::input::source::past_line_end;
@@ -54,6 +55,11 @@ impl CsvDialect {
             let ends = ends.filter(|at| is_last || bytes[*at..] != *b"\r").map(|at| past_line_end(bytes, at));
             let end = ends.clone().take_while(|end| *end <= wanted).last().or_else(|| ends.clone().next());
             return Ok(end.or(is_last.then_some(bytes.len())));
+        }
+        if !(is_last && wanted == bytes.len())
+            && let Some(end) = QuoteScanner::of(&bytes[..wanted], self).and_then(QuoteScanner::last_record_end)
+        {
+            return Ok(Some(end));
         }
         let (mut outside, mut end) = (0, None);
         loop {
@@ -122,7 +128,7 @@ impl<'a> Splitter<'a> {
 
     #[inline]
     fn load(&mut self, base: usize) {
-        let [stops] = byte_masks(self.bytes, base, [&[self.dialect.delimiter, b'\n', b'\r']]);
+        let [stops] = Instructions::BASELINE.byte_masks(self.bytes, base, [&[self.dialect.delimiter, b'\n', b'\r']]);
         (self.base, self.stops) = (base, stops);
     }
 

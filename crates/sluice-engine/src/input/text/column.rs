@@ -2,10 +2,11 @@
 
 use std::sync::atomic::AtomicBool;
 
-use sluice_contract::model::{ColumnType, ReadOptions, SpellingOptions, Tz, ValueKind, Zone};
+use sluice_contract::model::{ColumnType, ReadOptions, SpellingOptions, TimeUnit, Tz, ValueKind, Zone};
 use sluice_contract::report::Notice;
 
 use super::number::Digits;
+use super::quick;
 use super::shapes::{Inferred, ShapeCounts};
 use super::table::{CellKind, Column, DUMP_NULL};
 use super::value_format::{Family, FormatCounts, Locale, ValueFormat};
@@ -23,6 +24,13 @@ pub fn is_null_word(text: &str) -> bool {
 pub struct Evidence {
     shapes: ShapeCounts,
     format_counts: FormatCounts,
+}
+
+impl Evidence {
+    /// Whether a column of which nothing is expected is text, whatever its other values are.
+    fn proves_text(&self) -> bool {
+        self.shapes.has_texts() && self.format_counts.has_misfits()
+    }
 }
 
 /// How much of a column's type is inferred from its values.
@@ -62,6 +70,9 @@ pub struct ColumnReader<'a> {
     pub options: &'a ReadOptions,
     pub nesting: usize,
     inference: Inference,
+    /// Whether neither the contract nor a check expects any type.
+    is_unconstrained: bool,
+    is_proven_text: bool,
     /// The formats that the column could have. `chosen` and `rivals` are indices into this list.
     candidates: Vec<ValueFormat>,
     chosen: usize,
@@ -109,6 +120,7 @@ impl<'a> ColumnReader<'a> {
         };
         let is_unit_open = matches!(declared[..], [] | [ColumnType::Datetime { unit: None, .. }]);
         let has_wide_ticks = is_unit_open && matches!(kind, ColumnType::Datetime { .. }) && shapes.needs_wide_ticks();
+        let is_unconstrained = inference == Inference::Open && declared.is_empty() && expected.is_none();
         let mut reader = Self {
             name: name.to_owned(),
             has_wide_ticks,
@@ -126,6 +138,8 @@ impl<'a> ColumnReader<'a> {
             options,
             nesting: request.limits.nesting,
             inference,
+            is_unconstrained,
+            is_proven_text: is_unconstrained && evidence.proves_text(),
             candidates: Vec::new(),
             chosen: 0,
             rivals: Vec::new(),
@@ -155,6 +169,9 @@ impl<'a> ColumnReader<'a> {
             },
             of_family,
         );
+        if self.is_proven_text {
+            return;
+        }
         let is_integer = self.inference == Inference::Fixed && matches!(self.kind, ColumnType::Integer { .. });
         match format_counts.best_format(&self.candidates, is_integer, locale) {
             Ok(best_format) if family.is_some() || format_counts.fits_all(best_format) => self.chosen = best_format,
@@ -192,9 +209,36 @@ impl<'a> ColumnReader<'a> {
         self.inference == Inference::Open
     }
 
-    /// Whether a cell that parses successfully could still change how the column is read.
-    pub fn must_see_every_cell(&self) -> bool {
-        self.infers_type() || !self.rivals.is_empty()
+    /// Returns the cells that could change how the column is read. `unreadable` has the indices of those that did not parse.
+    pub fn suspects<'t>(&self, cells: Column<'t>, unreadable: impl Iterator<Item = usize>) -> Vec<(&'t str, CellKind)> {
+        match () {
+            () if self.is_proven_text => Vec::new(),
+            () if self.infers_type() || !self.rivals.is_empty() => {
+                cells.iter().filter(|(text, kind)| *kind != CellKind::Null && !self.is_ordinary(text, *kind)).collect()
+            }
+            () => unreadable.map(|index| cells.get(index)).collect(),
+        }
+    }
+
+    /// Whether the cell is a plain value of the column's type, which no rival format reads otherwise.
+    #[inline]
+    fn is_ordinary(&self, text: &str, kind: CellKind) -> bool {
+        let bytes = text.as_bytes();
+        let is_number = (kind == CellKind::Number || matches!(kind, CellKind::Bare | CellKind::Quoted))
+            && !matches!(bytes.strip_prefix(b"-").unwrap_or(bytes), [b'0', b'0'..=b'9', ..]);
+        let is_plain_text =
+            self.format.is_none() && matches!(kind, CellKind::Bare | CellKind::Quoted | CellKind::String);
+        match self.kind {
+            ColumnType::Integer { .. } => is_number && quick::integer(bytes).is_some(),
+            ColumnType::Float { .. } => {
+                is_number && self.format.is_none() && self.rivals.is_empty() && quick::float(bytes, b'.').is_some()
+            }
+            ColumnType::Date => is_plain_text && quick::date(bytes).is_some(),
+            ColumnType::Datetime { unit: Some(TimeUnit::Microseconds), .. } => {
+                is_plain_text && quick::micros(bytes).is_some()
+            }
+            _ => false,
+        }
     }
 
     pub fn reads_like(&self, other: &Self) -> bool {
@@ -218,6 +262,11 @@ impl<'a> ColumnReader<'a> {
     }
 
     pub fn collect_evidence(&self, cells: Column, evidence: &mut Evidence) {
+        if self.is_unconstrained && evidence.proves_text() {
+            // Its numbers can still show that the file has decimal points.
+            let numbers = cells.iter().filter(|(text, _)| Digits::parse(text.as_bytes()).is_some());
+            return self.count_formats(numbers, &mut evidence.format_counts);
+        }
         self.count_formats(cells.iter(), &mut evidence.format_counts);
         self.count_shapes(cells.iter(), evidence);
     }

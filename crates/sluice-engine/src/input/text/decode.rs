@@ -12,6 +12,7 @@ use sluice_contract::report::Notice;
 use super::column::ColumnReader;
 use super::quick::{self, Word};
 use super::table::{CellKind, CellKindSet, Column};
+use super::value_format::ValueFormat;
 use super::whole::as_json;
 use super::{coerce, nested, number, temporal};
 use crate::input::{Cells, polars_unit, polars_zone};
@@ -61,6 +62,7 @@ struct Decoder<'c, 'a> {
 impl Decoder<'_, '_> {
     fn series(&mut self, is_wanted: bool) -> Option<Series> {
         let column = self.column;
+        let mark = if column.format.as_ref().is_some_and(ValueFormat::has_decimal_comma) { b',' } else { b'.' };
         Some(match column.kind {
             ColumnType::Integer { signed: false, bits: 64 } => {
                 self.numbers::<UInt64Type>(|text| Ok(number::integer(text, false, 64)? as u64))
@@ -74,17 +76,26 @@ impl Decoder<'_, '_> {
                 self.quick_numbers::<Int64Type>(quick, |text| Ok(number::integer(text, signed, bits)? as i64))
             }
             ColumnType::Float { bits: 64 } => {
-                let quick = |text: &[u8], word: Option<Word>| word.and_then(Word::float).or_else(|| quick::float(text));
+                let quick = |text: &[u8], word: Option<Word>| {
+                    word.and_then(|word| word.float(mark)).or_else(|| quick::float(text, mark))
+                };
                 self.quick_numbers::<Float64Type>(quick, number::float)
             }
             ColumnType::Float { .. } => self.numbers::<Float32Type>(number::float),
             ColumnType::Decimal { precision: Some(precision), scale: Some(scale) } => {
-                let scaled = self.numbers::<Int128Type>(|text| number::decimal(text, precision, scale));
+                let end = 10_u128.pow(precision.into());
+                let quick =
+                    |text: &[u8], _| quick::decimal(text, mark, scale).filter(|value| value.unsigned_abs() < end);
+                let scaled = self.quick_numbers::<Int128Type>(quick, |text| number::decimal(text, precision, scale));
                 scaled.i128().ok()?.clone().into_decimal_unchecked(precision.into(), scale.into()).into_series()
             }
-            ColumnType::Date => {
-                self.quick_numbers::<Int32Type>(|text, _| quick::date(text), temporal::date).into_date()
-            }
+            ColumnType::Date => match &column.format {
+                None => self.quick_numbers::<Int32Type>(|text, _| quick::date(text), temporal::date).into_date(),
+                Some(format) => {
+                    let layout = format.year_last();
+                    self.quick_numbers::<Int32Type>(|text, _| layout?.date(text), temporal::date).into_date()
+                }
+            },
             ColumnType::Time => self.numbers::<Int64Type>(temporal::time).into_time(),
             ColumnType::Datetime { unit: Some(unit), zone } => self.datetimes(unit, zone),
             ColumnType::Duration { unit: Some(unit) } => {
@@ -125,7 +136,10 @@ impl Decoder<'_, '_> {
     fn datetimes(&mut self, unit: TimeUnit, zone: Zone) -> Series {
         let (local_zone, has_offsets) = (self.column.local_zone, std::cell::Cell::new(false));
         let needs_offset = self.column.needs_offset;
-        let is_usual = needs_offset.is_none() && unit == TimeUnit::Microseconds && local_zone == Tz::UTC;
+        let is_usual = self.column.format.is_none()
+            && needs_offset.is_none()
+            && unit == TimeUnit::Microseconds
+            && local_zone == Tz::UTC;
         let quick = |text: &[u8], _| {
             let (micros, has_offset) = quick::micros(text).filter(|_| is_usual)?;
             has_offsets.set(has_offsets.get() | has_offset);
@@ -158,8 +172,8 @@ impl Decoder<'_, '_> {
         self.quick_numbers::<T>(|_, _| None, parse)
     }
 
-    /// Parses a column that is stored as numbers. `quick` is a fast path that returns either the same value as `parse`
-    /// or `None`.
+    /// Parses a column that is stored as numbers. `quick` is a fast path for the column's own format. It returns either the
+    /// value that `parse` gives for the normalised cell, or `None`.
     #[inline(never)]
     fn quick_numbers<T: PolarsNumericType>(
         &mut self,
@@ -167,9 +181,16 @@ impl Decoder<'_, '_> {
         parse: impl Fn(&str) -> Parsed<T::Native>,
     ) -> Series {
         let (cells, direct) = (self.cells, self.direct_kinds(&parse));
+        let mut null_words = self.column.options.null_values.iter().flatten();
+        // The format does not apply to the numbers of JSON or of a workbook.
+        let quick_kinds =
+            match self.column.format.is_some() && null_words.all(|word| quick(word.as_bytes(), None).is_none()) {
+                true => CellKindSet::of([CellKind::Bare, CellKind::Quoted].into_iter()),
+                false => direct,
+            };
         let (mut values, mut present) = (vec![T::Native::default(); cells.length], None);
         for (index, value) in values.iter_mut().enumerate() {
-            if let Some((bytes, word)) = cells.bytes_if(index, direct)
+            if let Some((bytes, word)) = cells.bytes_if(index, quick_kinds)
                 && let Some(quick) = quick(bytes, word)
             {
                 *value = quick;

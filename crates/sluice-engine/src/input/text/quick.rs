@@ -37,16 +37,16 @@ impl Word {
         (excess == 0).then_some((fours.wrapping_mul(10_000 << 32 | 1) >> 32).cast_signed())
     }
 
-    /// Parses an unsigned number, such as `12.50`. A point must be followed by a digit.
+    /// Parses an unsigned number, such as `12.50`. Its decimal `mark` must be followed by a digit.
     #[inline(always)]
-    pub fn float(self) -> Option<f64> {
-        // In such a number, the point is the only byte without this bit.
+    pub fn float(self, mark: u8) -> Option<f64> {
+        // In such a number, the mark is the only byte without this bit.
         let point = ((!self.0 & 0x1010_1010_1010_1010).trailing_zeros() / 8) as usize;
         if point == 8 {
             return self.integer().map(|value| value as f64);
         }
         let (before, after) = (self.0 & !(u64::MAX << (8 * point)), self.0 & u64::MAX << (8 * point) << 8);
-        let is_point = (self.0 >> (8 * point)) as u8 == b'.' && point < 7;
+        let is_point = (self.0 >> (8 * point)) as u8 == mark && point < 7;
         Some(Self(after | before << 8 | u64::from(b'0')).integer().filter(|_| is_point)? as f64 / POWERS[7 - point])
     }
 }
@@ -64,9 +64,25 @@ pub fn integer(text: &[u8]) -> Option<i64> {
 /// Parses a number such as `-12.50`. With at most 15 digits, both the digits and the power of ten are exact floats, so
 /// one division rounds correctly.
 #[inline(always)]
-pub fn float(text: &[u8]) -> Option<f64> {
+pub fn float(text: &[u8], mark: u8) -> Option<f64> {
+    let (is_negative, digits, places) = signed_digits(text, mark)?;
+    let value = digits as f64 / POWERS[places];
+    Some(if is_negative { -value } else { value })
+}
+
+/// Parses a number such as `-12.50` as a multiple of ten to the power of minus `scale`.
+#[inline(always)]
+pub fn decimal(text: &[u8], mark: u8, scale: u8) -> Option<i128> {
+    let (is_negative, digits, places) = signed_digits(text, mark)?;
+    let value = i128::from(digits) * i128::from(10_i64.checked_pow(u32::from(scale).checked_sub(places as u32)?)?);
+    Some(if is_negative { -value } else { value })
+}
+
+/// Returns whether a number of at most 15 bytes is negative, its digits, and how many of them follow the decimal `mark`.
+#[inline(always)]
+fn signed_digits(text: &[u8], mark: u8) -> Option<(bool, i64, usize)> {
     let unsigned = text.strip_prefix(b"-").unwrap_or(text);
-    if !(1..=15).contains(&unsigned.len()) || unsigned == b"." {
+    if !(1..=15).contains(&unsigned.len()) || unsigned == [mark] {
         return None;
     }
     let (mut value, mut places, mut others, mut is_point) = (0_i64, 0, 0, true);
@@ -75,10 +91,9 @@ pub fn float(text: &[u8]) -> Option<f64> {
         let is_digit = digit < 10;
         value = std::hint::select_unpredictable(is_digit, value * 10 + i64::from(digit), value);
         places = std::hint::select_unpredictable(is_digit, places, unsigned.len() - 1 - at);
-        (others, is_point) = (others + u8::from(!is_digit), is_point & (is_digit | (*byte == b'.')));
+        (others, is_point) = (others + u8::from(!is_digit), is_point & (is_digit | (*byte == mark)));
     }
-    let value = (is_point && others <= 1).then(|| value as f64 / POWERS[places])?;
-    Some(if unsigned.len() < text.len() { -value } else { value })
+    (is_point && others <= 1).then_some((unsigned.len() < text.len(), value, places))
 }
 
 /// Parses the three numbers of `12-34-56` or `12:34:56` in parallel within one word.
@@ -110,6 +125,22 @@ pub fn date(text: &[u8]) -> Option<i32> {
     Some((year * 365 + year / 4 - year / 100 + year / 400 + SINCE_MARCH[month] + day).cast_signed() - DAYS_BEFORE_1970)
 }
 
+/// The layout of a date of ten bytes that ends in its year, such as `31.03.2026`.
+#[derive(Clone, Copy)]
+pub struct YearLast {
+    pub separator: u8,
+    pub is_day_first: bool,
+}
+
+impl YearLast {
+    #[inline(always)]
+    pub fn date(self, text: &[u8]) -> Option<i32> {
+        let &[a1, a2, first, b1, b2, second, y1, y2, y3, y4] = text else { return None };
+        let [m1, m2, d1, d2] = if self.is_day_first { [b1, b2, a1, a2] } else { [a1, a2, b1, b2] };
+        date(&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2]).filter(|_| [first, second] == [self.separator; 2])
+    }
+}
+
 /// Parses a timestamp such as `2026-03-31T16:00:00.250Z`. Returns the microseconds since 1970, and whether it ends in
 /// `Z`.
 #[inline(always)]
@@ -131,12 +162,12 @@ pub fn micros(text: &[u8]) -> Option<(i64, bool)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::input::text::temporal;
+    use crate::input::text::{number, temporal};
     use sluice_contract::model::{TimeUnit, Tz};
 
     #[test]
     fn every_fast_path_agrees_with_the_full_parser_or_returns_none() {
-        let (mut random, mut taken) = (fastrand::Rng::with_seed(13), [0; 6]);
+        let (mut random, mut taken) = (fastrand::Rng::with_seed(13), [0; 7]);
         let seeds = [
             "12345.67",
             "8090123",
@@ -157,9 +188,11 @@ mod tests {
             let word = Word::ending(&[b"9.-7,1.,", &bytes[..]].concat(), bytes.len());
             let agreements = [
                 word.and_then(Word::integer).map(|value| text.parse() == Ok(value)),
-                word.and_then(Word::float).map(|value| text.parse().map(f64::to_bits) == Ok(value.to_bits())),
+                word.and_then(|word| word.float(b'.'))
+                    .map(|value| text.parse().map(f64::to_bits) == Ok(value.to_bits())),
                 integer(&bytes).map(|value| text.parse() == Ok(value)),
-                float(&bytes).map(|value| text.parse().map(f64::to_bits) == Ok(value.to_bits())),
+                decimal(&bytes, b'.', 4).map(|value| number::decimal(text, 38, 4) == Ok(value)),
+                float(&bytes, b'.').map(|value| text.parse().map(f64::to_bits) == Ok(value.to_bits())),
                 date(&bytes).map(|days| temporal::date(text) == Ok(days)),
                 micros(&bytes).map(|(ticks, _)| temporal::datetime(text, TimeUnit::Microseconds, Tz::UTC) == Ok(ticks)),
             ];

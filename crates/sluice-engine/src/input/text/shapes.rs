@@ -109,6 +109,10 @@ impl ShapeCounts {
         Inferred { kind, is_safe_guess: fitting == all }
     }
 
+    pub fn has_texts(&self) -> bool {
+        self.texts > 0
+    }
+
     pub fn needs_wide_ticks(&self) -> bool {
         self.has_nanoseconds && self.has_distant_date
     }

@@ -170,14 +170,11 @@ impl<'a> Survey<'a> {
 
     /// Whether the cells of another table leave a column's type and format unchanged.
     pub fn guess_holds(&self, column: usize, table: &Table, decoded: Option<&Cells>) -> bool {
-        let (reader, cells) = (&self.readers[column], table.column(column));
-        let suspects: Vec<_> = match decoded {
-            _ if reader.must_see_every_cell() => cells.iter().collect(),
-            Some(decoded) if !decoded.unreadable.is_empty() => {
-                decoded.unreadable.iter().map(|(index, _)| cells.get(*index)).collect()
-            }
-            _ => return true,
-        };
+        let (reader, unreadable) = (&self.readers[column], decoded.iter().flat_map(|decoded| &decoded.unreadable));
+        let suspects = reader.suspects(table.column(column), unreadable.map(|(index, _)| *index));
+        if suspects.is_empty() {
+            return true;
+        }
         let mut evidence = self.evidence[column].clone();
         reader.count_shapes(suspects.iter().copied(), &mut evidence);
         let updated = self.reader(column, &evidence, self.locale);

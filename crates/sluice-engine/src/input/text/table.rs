@@ -109,6 +109,13 @@ impl Cell {
         Self::at(span, kind)
     }
 
+    /// A CSV cell without escapes. `span` includes its quotes, if it has them.
+    #[inline(always)]
+    pub fn maybe_quoted(is_quoted: bool, span: Range<usize>) -> Self {
+        let kind = std::hint::select_unpredictable(is_quoted, CellKind::Quoted, Self::bare(span.clone()).kind);
+        Self::at(span.start + usize::from(is_quoted)..span.end - usize::from(is_quoted), kind)
+    }
+
     pub fn of_kind(self, kind: CellKind) -> Self {
         Self { kind, ..self }
     }

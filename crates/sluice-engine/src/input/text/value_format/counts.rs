@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Family, ValueFormat};
+use crate::input::text::quick;
 
 const MAX_FORMATS: usize = 32;
 
@@ -53,28 +54,77 @@ pub struct Ambiguity {
     pub settings: Vec<String>,
 }
 
+fn readings_of(text: &str, formats: &[ValueFormat], values: &mut [String]) -> Readings {
+    let mut readings = [0; MAX_FORMATS];
+    for (index, format) in formats.iter().enumerate() {
+        if format.normalize(text, &mut values[index]).is_ok() {
+            let is_same =
+                |earlier: &usize| readings[*earlier] != 0 && format.is_same_value(&values[*earlier], &values[index]);
+            readings[index] = (0..index).find(is_same).map_or(index as u8 + 1, |same| readings[same]);
+        }
+    }
+    readings
+}
+
+/// All that the usual formats' readings of a cell depend on. Trying each format on each cell would take far longer.
+#[derive(PartialEq, Eq, Hash)]
+enum Outline {
+    /// A number with one mark.
+    Number { length: usize, mark: (usize, u8), is_negative: bool, starts_with_zero: bool, ends_with_zeros: bool },
+    /// A valid date or timestamp in ISO 8601.
+    Iso { length: usize, separator: Option<u8> },
+}
+
+fn outline(text: &str, reads_numbers: bool) -> Option<Outline> {
+    let (bytes, length) = (text.as_bytes(), text.len());
+    if quick::date(bytes).is_some() || quick::micros(bytes).is_some() {
+        return Some(Outline::Iso { length, separator: bytes.get(10).copied() });
+    }
+    let unsigned = bytes.strip_prefix(b"-").unwrap_or(bytes);
+    let mut others = unsigned.iter().copied().enumerate().filter(|(_, byte)| !byte.is_ascii_digit());
+    let mark = others.next().filter(|(_, mark)| reads_numbers && b".,".contains(mark) && others.next().is_none())?;
+    let (starts_with_zero, ends_with_zeros) = (unsigned[0] == b'0', text.ends_with("000"));
+    Some(Outline::Number { length, mark, is_negative: unsigned.len() < length, starts_with_zero, ends_with_zeros })
+}
+
 impl FormatCounts {
     pub fn count<'t>(&mut self, formats: &[ValueFormat], cells: impl Iterator<Item = &'t str>) {
         let mut values = vec![String::new(); formats.len()];
         let reads_numbers = formats.first().is_some_and(|first| first.family() == Family::Number);
+        let goes_by_outline = !formats.iter().any(ValueFormat::is_custom);
+        let mut by_outline = hashbrown::HashMap::<Outline, (Readings, u64)>::new();
         for text in cells {
             // Cells with only digits fit every number format alike, so only the first is counted.
             let is_bare = reads_numbers && text.bytes().all(|byte| byte.is_ascii_digit());
             if is_bare && std::mem::replace(&mut self.has_bare_digits, true) {
                 continue;
             }
-            let mut readings = [0; MAX_FORMATS];
-            for (index, format) in formats.iter().enumerate() {
-                if format.normalize(text, &mut values[index]).is_ok() {
-                    let same = (0..index).find(|earlier| readings[*earlier] != 0 && values[*earlier] == values[index]);
-                    readings[index] = same.map_or(index as u8 + 1, |same| readings[same]);
+            let mut read = || readings_of(text, formats, &mut values);
+            let readings = match outline(text, reads_numbers).filter(|_| goes_by_outline) {
+                Some(outline) => {
+                    let (readings, count) = by_outline.entry(outline).or_insert_with(|| (read(), 0));
+                    *count += 1;
+                    if *count > 1 {
+                        continue;
+                    }
+                    *readings
                 }
-            }
+                None => {
+                    let readings = read();
+                    *self.cells.entry(readings).or_default() += 1;
+                    readings
+                }
+            };
             let first = readings.iter().find(|reading| **reading != 0);
             self.has_fraction |=
                 readings.iter().any(|reading| *reading != 0 && Some(reading) != first) && !text.ends_with("000");
-            *self.cells.entry(readings).or_default() += 1;
         }
+        by_outline.into_values().for_each(|(readings, count)| *self.cells.entry(readings).or_default() += count);
+    }
+
+    /// Whether some cell fits no format.
+    pub fn has_misfits(&self) -> bool {
+        self.cells.contains_key(&[0; MAX_FORMATS])
     }
 
     fn cells_where(&self, test: impl Fn(&Readings) -> bool) -> u64 {

@@ -10,6 +10,7 @@ pub use counts::{FormatCounts, Locale};
 use sluice_contract::model::values::iso8601::{self, StampError};
 use sluice_contract::model::{ColumnOptions, ColumnType, SpellingOptions};
 
+use super::quick::YearLast;
 use super::temporal::IMPOSSIBLE;
 use date::DatePattern;
 use number::Separators;
@@ -125,6 +126,29 @@ impl ValueFormat {
 
     pub fn has_decimal_comma(&self) -> bool {
         matches!(self, Self::Number(Separators { decimal: ',', .. }))
+    }
+
+    pub fn year_last(&self) -> Option<YearLast> {
+        let Self::Date(pattern) = self else { return None };
+        let &[b'%', first, separator, b'%', second, again, b'%', b'Y'] = pattern.text.as_bytes() else { return None };
+        let applies = matches!(&[first, second], b"dm" | b"md") && separator == again && b"./-".contains(&separator);
+        applies.then_some(YearLast { separator, is_day_first: first == b'd' })
+    }
+
+    /// Whether two normalised texts are the same value. A time has several forms in ISO 8601.
+    pub fn is_same_value(&self, one: &str, other: &str) -> bool {
+        let [one, other] = [one, other].map(str::as_bytes);
+        one == other
+            || match self.family() {
+                Family::Date => iso8601::stamp(one).is_ok_and(|one| iso8601::stamp(other).is_ok_and(|it| it == one)),
+                Family::Time => iso8601::time(one).is_ok_and(|one| iso8601::time(other).is_ok_and(|it| it == one)),
+                Family::Number | Family::Boolean => false,
+            }
+    }
+
+    /// Whether it is a date pattern that only a contract can ask for.
+    pub fn is_custom(&self) -> bool {
+        matches!(self, Self::Date(pattern) if !DatePattern::usual().contains(pattern))
     }
 
     /// Whether the format is considered only for a column that is known to hold dates, because it also looks like a
