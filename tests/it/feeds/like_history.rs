@@ -133,6 +133,37 @@ fn weekdays_and_growth_pass_and_each_fault_is_named() {
     }
 }
 
+/// Returns the check's findings on the batch, after `days` deliveries.
+fn findings_after(days: u64, earlier: impl Fn(u64) -> String, batch: &str) -> Option<String> {
+    let mut feed = Feed { plan: plan("steps: [like_history: {}]"), history: Vec::new() };
+    (0..days).for_each(|day| _ = feed.accept(day, &earlier(day)));
+    feed.validate(days, batch).findings.checks[0].reason.clone()
+}
+
+#[test]
+fn a_part_of_the_date_follows_its_partition_into_the_next_month() {
+    let batch = |day| format!("n,day,month\n1,{0},{1}\n2,{0},{1}\n", date(day).day(), date(day).month());
+    assert_eq!(date(27).day(), 1);
+    assert_eq!(findings_after(27, batch, &batch(27)), None);
+    assert_eq!(
+        findings_after(20, batch, &batch(19)).as_deref(),
+        Some("`day` differs from the day of the partition's date, and never did before")
+    );
+}
+
+#[test]
+fn nulls_may_become_rare_again_and_do_not_hide_another_fault() {
+    let batch = |nulls: u64, scale: u64| {
+        let price = |row: u64| if row < nulls { String::new() } else { (scale * (100 + row % 2)).to_string() };
+        (0..400).fold("desk,price\n".to_owned(), |text, row| format!("{text}Fx,{}\n", price(row)))
+    };
+    let stormy_week = |day| batch(if day < 14 { 2 } else { 120 }, 1);
+    assert_eq!(findings_after(21, stormy_week, &batch(0, 1)), None);
+    let found = findings_after(14, stormy_week, &batch(200, 100)).unwrap();
+    assert_contains(&found, "in `price`, the share of nulls is 50%");
+    assert_contains(&found, "in `price`, the typical size is");
+}
+
 #[test]
 fn sensitivity_narrows_the_bounds_and_columns_limit_the_findings() {
     let status = |arguments: &str| {

@@ -76,18 +76,24 @@ impl<'a> Baseline<'a> {
             return None;
         }
         let axis = figure.axis(|| self.typical_size(column))?;
-        let smallest = figure.smallest_change(self.count(figure, column));
+        let smallest_change = figure.smallest_change(self.count(figure, column));
         let value = |delivery: &ProfiledDelivery| figure.of(delivery, column).filter(|_| is_comparable(delivery));
         let smallest = |forecast: &Forecast| match figure {
             // A level that moves every day, but only ever by a little, has shown that it does not jump.
             Figure::Scale | Figure::Median if forecast.usual_error > 0.0 => {
-                smallest.min(SMALLEST_FOR_A_LEVEL + 15.0 * forecast.rare_error)
+                smallest_change.min(SMALLEST_FOR_A_LEVEL + 15.0 * forecast.rare_error)
             }
-            _ => smallest,
+            _ => smallest_change,
         };
         let mut usual = self.range_of(value, axis, smallest)?;
         if matches!(figure, Figure::Rows | Figure::Distinct | Figure::Length) {
             usual.range = usual.range.start().max(0.0)..=*usual.range.end();
+        }
+        // A few days with many nulls are no reason to expect them from now on.
+        if figure == Figure::Nulls {
+            let fewest = self.earlier.iter().filter_map(|delivery| value(delivery)).fold(1.0, f64::min);
+            let allowed = axis.value_at(axis.position_of(fewest) - smallest_change / self.rule.sensitivity);
+            usual.range = usual.range.start().min(allowed)..=*usual.range.end();
         }
         if figure == Figure::Distinct && self.is_never_constant(column) {
             usual.range = usual.range.start().max(2.0)..=*usual.range.end();

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::baseline::Baseline;
 use super::categories;
+use super::date_parts::{self, DatePart};
 use super::figure::Figure;
 use super::profile::{ColumnProfile, ProfiledDelivery};
 
@@ -17,7 +18,8 @@ pub struct Anomaly {
     pub reveals_values: bool,
 }
 
-/// Returns at most one anomaly for each column, since one fault moves several figures.
+/// For each column, returns at most one anomaly about its nulls and one about its values, since one fault moves several
+/// figures.
 pub fn anomalies(baseline: &Baseline) -> Vec<Anomaly> {
     let of_batch = Figure::OF_BATCH.into_iter().filter_map(|figure| outside_its_range(figure, None, baseline));
     let columns = baseline.today.profile.columns.iter().filter(|(name, _)| baseline.rule.covers(name));
@@ -31,12 +33,21 @@ pub fn anomalies(baseline: &Baseline) -> Vec<Anomaly> {
             reveals_values,
         };
         let source = repeated.iter().find(|(repeated, _)| repeated == name).map(|(_, source)| &source.partition);
-        let copy =
-            source.map(|partition| anomaly(format!("has exactly the values of the partition {partition}"), false));
-        copy.or_else(|| column.figures.keys().find_map(|figure| outside_its_range(*figure, Some(name), baseline)))
-            .or_else(|| categories::change_in(name, column, baseline).map(|ending| anomaly(ending, true)))
+        if let Some(partition) = source {
+            return [Some(anomaly(format!("has exactly the values of the partition {partition}"), false)), None];
+        }
+        let of_values = match date_parts::compare(name, column, baseline) {
+            Some(DatePart::Matches) => None,
+            Some(DatePart::Differs(ending)) => Some(anomaly(ending, false)),
+            None => {
+                let mut figures = column.figures.keys().filter(|figure| **figure != Figure::Nulls);
+                let of_figure = figures.find_map(|figure| outside_its_range(*figure, Some(name), baseline));
+                of_figure.or_else(|| categories::change_in(name, column, baseline).map(|ending| anomaly(ending, true)))
+            }
+        };
+        [outside_its_range(Figure::Nulls, Some(name), baseline), of_values]
     };
-    of_batch.chain(columns.iter().filter_map(of_column)).collect()
+    of_batch.chain(columns.iter().flat_map(of_column).flatten()).collect()
 }
 
 fn outside_its_range(figure: Figure, column: Option<&str>, baseline: &Baseline) -> Option<Anomaly> {

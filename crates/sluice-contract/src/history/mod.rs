@@ -3,6 +3,7 @@
 pub mod baseline;
 mod categories;
 pub mod compare;
+mod date_parts;
 pub mod figure;
 mod forecast;
 pub mod profile;
