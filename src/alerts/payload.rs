@@ -99,7 +99,7 @@ pub struct AlertData {
     pub changes: Vec<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sunset: Option<DateTime<Utc>>,
-    /// Those on a deprecated version's line.
+    /// The subscribers to a deprecated major version.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub subscribers: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

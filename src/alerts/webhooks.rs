@@ -20,7 +20,7 @@ use crate::error::{Result, ServiceError};
 use crate::http::page::{Page, PageRequest};
 use crate::queue::job::JobKind;
 
-/// Not `Debug`, since it holds secrets.
+// Not `Debug`, since it holds secrets.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewWebhook {

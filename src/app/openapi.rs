@@ -18,14 +18,14 @@ use crate::http::schemas::operations;
 #[openapi(
     info(
         title = "Sluice",
-        description = "Sluice keeps versioned data contracts, judges batches against them and stores the reports.\n\n\
+        description = "Sluice validates batches against versioned data contracts, and stores the reports.\n\n\
             Errors are RFC 9457 problems. Lists are newest first, and are paged with `limit` and `cursor`. \
             Times are RFC 3339 in UTC.",
     ),
     tags(
         (name = "contracts", description = "The registry of contract versions"),
         (name = "lifecycle", description = "Drafts, deprecation, subscribers and replays"),
-        (name = "validations", description = "Judging batches, and their reports"),
+        (name = "validations", description = "Validating batches, and their reports"),
         (name = "gate", description = "Whether a partition may be loaded; holds and decisions"),
         (name = "feeds", description = "References, and what a feed's history tells"),
         (name = "webhooks", description = "Alerts and lineage events"),

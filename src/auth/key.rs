@@ -11,7 +11,7 @@ use super::rights::{ALL_NAMES, Caller, Right, Role};
 /// What a key allows. Its successor gets the same.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct KeyTerms {
-    /// What its holder's deeds are recorded under.
+    /// The name under which its user's actions are recorded.
     #[schema(example = "risk-loader")]
     pub name: String,
     pub role: Role,
@@ -22,7 +22,7 @@ pub struct KeyTerms {
     pub values: bool,
     /// If not null, the only ones of the server's URL prefixes that it may name.
     pub sources: Option<Vec<String>>,
-    /// Requests a minute, on each replica. If null, the server's default holds.
+    /// Requests a minute, on each replica. If null, the server's default applies.
     pub rate_limit: Option<u32>,
 }
 

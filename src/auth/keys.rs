@@ -21,7 +21,7 @@ use crate::random::random_bytes;
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewKey {
-    /// What its holder's deeds are recorded under. No other valid key may have it.
+    /// The name under which its user's actions are recorded. No other valid key may have it.
     #[schema(example = "risk-loader")]
     pub name: String,
     pub role: Role,

@@ -28,13 +28,13 @@ pub struct Erasure {
     pub erased_by: String,
     pub erased_at: DateTime<Utc>,
     pub dry_run: bool,
-    /// Their samples, kept batches and dead letters are gone.
+    /// Their samples, stored batches and dead letters are gone.
     pub validations: Vec<Uuid>,
     /// The deliveries whose remembered or profiled values were erased, or those of the subject.
     pub remembered: Vec<Uuid>,
     /// Versions of references, as `name/version`.
     pub references: Vec<String>,
-    /// What holds the value, or may, and was left.
+    /// What contains the value, or may, and was not erased.
     pub exempt: Vec<Exemption>,
     /// Dead letters in other stores, which are their owners' to delete.
     pub elsewhere: Vec<String>,

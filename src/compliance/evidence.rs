@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use anyhow::Context;
-use chrono::{NaiveDate, TimeDelta};
+use chrono::NaiveDate;
 use sluice_contract::model::digest_of;
 use tokio::io::{AsyncSeekExt, AsyncWriteExt, BufWriter};
 
@@ -112,14 +112,12 @@ impl Compliance {
         let to = to.unwrap_or(self.clock.now().date_naive());
         let from = match from {
             Some(from) => *from,
-            None => {
-                let first = store::evidence::first_logged_day(&self.database, contract).await?.unwrap_or(to);
-                first.clamp(to - TimeDelta::days(Days::MAX_DAYS - 1), to)
-            }
+            None => store::evidence::first_logged_day(&self.database, contract).await?.unwrap_or(to).min(to),
         };
         if !(0..Days::MAX_DAYS).contains(&(to - from).num_days()) {
-            let problem = "`to` must not be before `from`, nor more than ten years after it";
-            return Err(ServiceError::Invalid(problem.to_owned()));
+            return Err(ServiceError::Invalid(format!(
+                "the export would run from {from} to {to}, but `from` must be at most 100 years before `to`, and not after it"
+            )));
         }
         Ok(from..=to)
     }

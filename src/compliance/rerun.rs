@@ -14,7 +14,7 @@ pub struct Rerun {
     pub validation: Uuid,
     /// Whether the verdict, the row counts and every check's counts are those of the report.
     pub matches: bool,
-    /// The kept bytes were held to it.
+    /// The stored bytes were checked against it.
     pub digest: Option<String>,
     pub verdict: Verdict,
     pub rows: Rows,

@@ -18,7 +18,7 @@ use crate::postgres::Tx;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct FieldHistory {
-    /// In the latest delivery that judged it.
+    /// In the latest delivery that checked it.
     pub failing: bool,
     pub last_passed: Option<Sighting>,
     /// Where its latest run of failures began.
@@ -54,7 +54,7 @@ impl Feeds {
         };
         if last_passed.is_none() && last_failed.is_none() {
             let (Subject::Check(name) | Subject::Column(name)) = subject;
-            return Err(ServiceError::NotFound(format!("no delivery has been judged on {name:?}")));
+            return Err(ServiceError::NotFound(format!("no delivery has been checked on {name:?}")));
         }
         Ok(FieldHistory {
             failing: time(&last_failed) > time(&last_passed),

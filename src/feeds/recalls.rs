@@ -1,5 +1,7 @@
 //! Finds the validations that relied on a delivery which has been recalled.
 
+use std::collections::{BTreeMap, HashSet};
+
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use sluice_contract::report::partition::Delivery;
@@ -18,7 +20,7 @@ const LONGEST_WAIT: TimeDelta = TimeDelta::days(7);
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Dependents {
-    /// The validations that relied on the recalled delivery, oldest first. Their verdicts stand.
+    /// The validations that relied on the recalled delivery, oldest first. Their verdicts are unchanged.
     pub validations: Vec<Dependent>,
     /// How many more there are, beyond the first 1000 or in contracts that the caller may not read.
     pub unlisted: u64,
@@ -57,33 +59,41 @@ impl Reliance {
 }
 
 impl Feeds {
-    pub async fn dependents_of(&self, delivery: &Summary, caller: &Caller) -> Result<Dependents> {
-        let mut dependents = Dependents::default();
-        let Some((place, accepted_at)) = store::recalls::acceptance_of(&self.database, delivery.id).await? else {
-            return Ok(dependents);
-        };
-        let mut cursor = (accepted_at - LONGEST_WAIT, Uuid::nil());
-        while let page @ [.., last] =
-            &store::recalls::validations_with_state(&self.database, delivery, cursor).await?[..]
-        {
-            for other in page {
-                let Some(reliance) = self.reliance(other, delivery, place as u64).await? else { continue };
-                if dependents.validations.len() == MAX_LISTED || !caller.may(Right::Read, &other.contract.name) {
-                    dependents.unlisted += 1;
-                    continue;
+    /// `deliveries` are copies of one batch, which are recalled together.
+    pub async fn dependents_of(&self, deliveries: &[Summary], caller: &Caller) -> Result<Dependents> {
+        let mut seen: HashSet<_> = deliveries.iter().map(|delivery| delivery.id).collect();
+        let (mut listed, mut unlisted) = (BTreeMap::new(), 0);
+        for delivery in deliveries {
+            let Some((place, accepted_at)) = store::recalls::acceptance_of(&self.database, delivery.id).await? else {
+                continue;
+            };
+            let mut cursor = (accepted_at - LONGEST_WAIT, Uuid::nil());
+            while let page @ [.., last] =
+                &store::recalls::validations_with_state(&self.database, delivery, cursor).await?[..]
+            {
+                for other in page {
+                    let Some(reliance) = self.reliance(other, delivery, place as u64).await? else { continue };
+                    if !seen.insert(other.id) {
+                        continue;
+                    }
+                    if listed.len() == MAX_LISTED || !caller.may(Right::Read, &other.contract.name) {
+                        unlisted += 1;
+                        continue;
+                    }
+                    let dependent = Dependent {
+                        validation: other.id,
+                        contract: other.contract.name.clone(),
+                        dataset: other.contract.dataset.clone(),
+                        partition: other.batch.partition.clone(),
+                        verdict: other.verdict,
+                        reliance,
+                    };
+                    listed.insert((other.submitted_at, other.id), dependent);
                 }
-                dependents.validations.push(Dependent {
-                    validation: other.id,
-                    contract: other.contract.name.clone(),
-                    dataset: other.contract.dataset.clone(),
-                    partition: other.batch.partition.clone(),
-                    verdict: other.verdict,
-                    reliance,
-                });
+                cursor = (last.submitted_at, last.id);
             }
-            cursor = (last.submitted_at, last.id);
         }
-        Ok(dependents)
+        Ok(Dependents { validations: listed.into_values().collect(), unlisted })
     }
 
     /// `place` is the delivery's position in its feed's history.

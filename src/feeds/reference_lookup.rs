@@ -1,8 +1,9 @@
 //! Finds the table that a check names: a stored reference, or the batch that stands for another feed's latest partition.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use chrono::{DateTime, NaiveDate, Utc};
+use chrono::{DateTime, Days, NaiveDate, Utc};
 use sluice_contract::model::rules::stateful::ReferenceName;
 use sluice_contract::model::versions::version;
 use sluice_contract::model::{Contract, ReadOptions, Rule};
@@ -11,7 +12,7 @@ use sluice_engine::history::prior_state::ReferenceTable;
 use sluice_engine::input::Part;
 use uuid::Uuid;
 
-use super::store::history::{History, Partitions};
+use super::store::history::{History, Partitions, Standing};
 use super::store::references::{Reference, StoredReference};
 use super::{Feeds, store};
 use crate::blob;
@@ -19,6 +20,10 @@ use crate::blob::store::loose_files::BlobKind;
 use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
 use crate::registry::reference_rights::is_sibling;
+
+const FURTHEST_AHEAD: Days = Days::new(7);
+/// How many partitions are compared if the latest is dated further ahead than [`FURTHEST_AHEAD`].
+const MAX_POSTDATED: usize = 1000;
 
 /// A reference table and its pin, or the reason why the table is unavailable.
 type ReferenceLookup = std::result::Result<(ReferenceTable, PinnedReference), String>;
@@ -30,6 +35,15 @@ enum Target {
     Stored(Box<StoredReference>),
     Feed(Feed),
     Unknown,
+}
+
+/// Returns the day by which a delivery competes to be its feed's latest.
+///
+/// A date that is far ahead of the submission is probably a mistake. Taking it at its word would make that batch the
+/// reference until the date comes.
+fn effective_day(delivery: &Standing) -> NaiveDate {
+    let sent = delivery.submitted_at.date_naive();
+    delivery.date.filter(|date| *date <= sent + FURTHEST_AHEAD).unwrap_or(sent)
 }
 
 impl Feeds {
@@ -59,7 +73,7 @@ impl Feeds {
         }
         match self.latest_delivery(&feed, before, None).await? {
             Some(latest) => self.batch_as_reference(name, latest).await,
-            None => Ok(Err(format!("`{name}` has no accepted delivery"))),
+            None => Ok(Err(format!("`{name}` has no accepted delivery; submit a batch of it with a partition first"))),
         }
     }
 
@@ -144,9 +158,13 @@ impl Feeds {
         for feed in feeds {
             let last = store::acceptances::last_acceptance(&self.database, &feed, None, before).await?;
             let history = History { feed, length: last.map_or(0, |last| last.place), recalls };
-            if let Some(latest) =
-                self.standing(&[history], Partitions { other_than: None, before: until }, 1).await?.pop()
-            {
+            let (histories, partitions) = ([history], Partitions { other_than: None, before: until });
+            let mut candidates = self.standing(&histories, partitions, 1).await?;
+            if candidates.iter().any(|latest| latest.date.is_some_and(|date| date != effective_day(latest))) {
+                candidates = self.standing(&histories, partitions, MAX_POSTDATED).await?;
+            }
+            // Of several with the same day, this takes the first, which has the latest date.
+            if let Some(latest) = candidates.iter().min_by_key(|delivery| Reverse(effective_day(delivery))) {
                 return Ok(Some(latest.validation_id));
             }
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use sluice_contract::model::gate::Switches;
 use sluice_contract::model::{Contract, Rule, Scope, digest_of};
 use sluice_contract::report::state::{Feed, Pinned, StateDelta};
-use sluice_contract::report::{MASK, Report, Status, Verdict};
+use sluice_contract::report::{MASK, Report, Status, Summary, Verdict};
 use sluice_engine::Settings;
 use sluice_engine::history::key_table::{self, KeyTable};
 use sluice_engine::history::prior_state::Location;
@@ -26,6 +26,7 @@ use crate::blob::spool::Spooled;
 use crate::blob::store::loose_files::BlobKind;
 use crate::blocking::run_blocking;
 use crate::error::{Result, ServiceError};
+use crate::runner::plan::PreparedPlan;
 use crate::runner::task::Task;
 
 /// How many tables are merged into one at each level of merging.
@@ -134,13 +135,8 @@ impl Feeds {
     /// Validates a held batch against the current history, and stores the deltas that its release would add. There
     /// are none if the batch is unreadable or no check remembers values.
     pub async fn deltas_for_release(&self, report: &Report, contract: &Arc<Contract>) -> Result<ReleaseDeltas> {
-        // Run every check, since a weakened run may have skipped the restatement checks.
         let mut summary = report.summary.clone();
-        let switches = Switches { on_error: Some(summary.gate.on_error), ..Switches::default() };
-        let prepared = self
-            .runner
-            .prepare(contract.clone(), None, Scope { tag_filter: None, switches, ..summary.scope() })
-            .await?;
+        let prepared = self.prepare_every_check(&summary, contract).await?;
         if summary.verdict == Some(Verdict::Unreadable) || prepared.plan.rules().all(|rule| rule.memory().is_none()) {
             return Ok(ReleaseDeltas::default());
         }
@@ -155,27 +151,66 @@ impl Feeds {
         drop(restatement_checks);
         let seen = summary.pinned.as_ref().and_then(|pinned| pinned.history).filter(|_| was_checked);
 
-        let (batch, kept) = self.blobs.stored_batch(&summary).await?.ok_or(ServiceError::BatchGone)?;
-        let mut settings = self.settings_for(&prepared.plan, &mut summary, 0).await?;
-        let folder = self.request_deltas(&mut settings)?;
-        let run = prepared.into_run(kept.contents.parts(batch.path()), settings);
-        let mut deltas = self
-            .runner
-            .run(run.holding(batch))
-            .await?
-            .0
-            .history_entry
-            .map(|history_entry| history_entry.deltas)
-            .unwrap_or_default();
+        let settings = self.settings_for(&prepared.plan, &mut summary, 0).await?;
+        let (mut deltas, folder) = self.deltas_of_stored_batch(prepared, &summary, settings).await?;
         if deltas.iter().any(|delta| delta.contradicts > seen) {
             let why =
-                "it would change final values that its report does not show; send it again, to be judged against them";
+                "it would change final values that its report does not show; send it again, to be checked against them";
             return Err(ServiceError::NotHeld(why.to_owned()));
         }
         if let Some(folder) = folder {
             self.store_deltas(&mut deltas, folder.path()).await?;
         }
         Ok(ReleaseDeltas { deltas, pinned: summary.pinned })
+    }
+
+    /// Stores again the values of the deliveries that were accepted after one that has now been recalled.
+    ///
+    /// A delivery does not store a value that two earlier ones have stored. Without this, recalling those two would
+    /// forget a value that is still accepted, and a silent change to it would pass.
+    pub async fn restore_values_after_recall(&self, recalled: Uuid) -> Result<()> {
+        for (place, id) in store::recalls::accepted_after_values_of(&self.database, recalled).await? {
+            let mut summary = store::acceptances::accepted_summary(&self.database, id).await?;
+            let version = self.registry.version_of(&summary).await?;
+            let prepared = self.prepare_every_check(&summary, &version.stored.contract).await?;
+            if !summary.was_read() || prepared.plan.restatements().next().is_none() {
+                continue;
+            }
+            let Some(pinned) = &mut summary.pinned else { continue };
+            pinned.history = Some(place as u64 - 1);
+            pinned.recalls = store::recalls::recall_count(&self.database, &summary.contract.name, None).await? as u64;
+            let settings = self.original_settings(&prepared.plan, &summary).await?;
+            match self.deltas_of_stored_batch(prepared, &summary, settings).await {
+                Ok((mut deltas, Some(folder))) => {
+                    deltas.retain(|delta| !delta.is_snapshot);
+                    self.store_deltas(&mut deltas, folder.path()).await?;
+                    store::recalls::add_values(&self.database, id, &deltas).await?;
+                }
+                Ok((_, None)) | Err(ServiceError::BatchGone | ServiceError::TableGone(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// A weakened run may have skipped the checks that remember values, so this plan has them all.
+    async fn prepare_every_check(&self, summary: &Summary, contract: &Arc<Contract>) -> Result<PreparedPlan> {
+        let switches = Switches { on_error: Some(summary.gate.on_error), ..Switches::default() };
+        self.runner.prepare(contract.clone(), None, Scope { tag_filter: None, switches, ..summary.scope() }).await
+    }
+
+    /// Validates a stored batch again. Returns its deltas, and the temporary folder that has their files.
+    async fn deltas_of_stored_batch(
+        &self,
+        prepared: PreparedPlan,
+        summary: &Summary,
+        mut settings: Settings,
+    ) -> Result<(Vec<StateDelta>, Option<TempDir>)> {
+        let (batch, kept) = self.blobs.stored_batch(summary).await?.ok_or(ServiceError::BatchGone)?;
+        let folder = self.request_deltas(&mut settings)?;
+        let run = prepared.into_run(kept.contents.parts(batch.path()), settings);
+        let history_entry = self.runner.run(run.holding(batch)).await?.0.history_entry;
+        Ok((history_entry.map(|entry| entry.deltas).unwrap_or_default(), folder))
     }
 
     /// Returns every value that `column` has had for one key, newest first.

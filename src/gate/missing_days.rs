@@ -32,7 +32,8 @@ impl FeedDays<'_> {
             Some(sla) => self.missing_by_schedule(sla, first),
             None => {
                 let last = to.or(self.delivered.keys().next_back().copied()).map(|last| last.min(today));
-                first.zip(last).map(|(first, last)| self.gaps(first.max(today - MAX_SPAN), last)).unwrap_or_default()
+                let earliest = last.and_then(|last| last.checked_sub_days(MAX_SPAN));
+                first.max(earliest).zip(last).map(|(first, last)| self.gaps(first, last)).unwrap_or_default()
             }
         };
         missing.into_iter().filter(|(day, _)| first.is_none_or(|first| *day >= first)).collect()

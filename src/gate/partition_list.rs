@@ -35,7 +35,7 @@ pub struct ListedPartition {
     /// The date in its name, or else the day of its first delivery.
     pub date: NaiveDate,
     pub status: PartitionStatus,
-    /// The validation of the batch that stands, that holds it, or that it is pending on.
+    /// The validation of the partition's current, held or pending batch.
     pub validation: Option<Uuid>,
     /// That batch's digest.
     pub digest: Option<String>,

@@ -46,7 +46,7 @@ pub fn id_of(what: &str, text: &str) -> Result<uuid::Uuid, ServiceError> {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct PageQuery {
-    /// How many items a page holds.
+    /// The most items on a page.
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
     /// The `next` of the page before.
@@ -86,7 +86,7 @@ impl IdPath {
 pub struct ContractFilter {
     /// A contract's name.
     pub contract: Option<String>,
-    /// How many items a page holds.
+    /// The most items on a page.
     #[param(minimum = 1, maximum = 500, default = 50)]
     pub limit: Option<usize>,
     /// The `next` of the page before.

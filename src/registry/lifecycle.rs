@@ -152,8 +152,9 @@ impl Registry {
                     .standing
                     .sunset
                     .map_or_else(|| "has no sunset".to_owned(), |sunset| format!("has its sunset at {sunset:?}"));
-                Ok((!names.is_empty())
-                    .then(|| format!("line {line} {end}, and these subscribers have not agreed: {}", names.join(", "))))
+                Ok((!names.is_empty()).then(|| {
+                    format!("major version {line} {end}, and these subscribers have not agreed: {}", names.join(", "))
+                }))
             }
             _ => Ok(None),
         }

@@ -89,7 +89,7 @@ impl Registry {
         if !Versions(&lock.versions).heads().contains_key(line) {
             let is_known = lock.versions.iter().any(|key| version::line_of(&key.version) == line);
             return Err(if is_known {
-                ServiceError::WrongStatus(format!("line {line} has no live version"))
+                ServiceError::WrongStatus(format!("major version {line} has no live version"))
             } else {
                 no_such_line(name, line)
             });
@@ -145,7 +145,9 @@ impl Registry {
         let found = lock.subscribers(line).await?.into_iter().find(|known| known.consumer == consumer);
         Ok((
             lock,
-            found.ok_or_else(|| ServiceError::NotFound(format!("{consumer:?} does not subscribe to line {line:?}")))?,
+            found.ok_or_else(|| {
+                ServiceError::NotFound(format!("{consumer:?} does not subscribe to major version {line:?}"))
+            })?,
         ))
     }
 }
@@ -164,5 +166,5 @@ fn event(at: DateTime<Utc>, action: Action, line: &str, consumer: &str, caller: 
 }
 
 fn no_such_line(name: &str, line: &str) -> ServiceError {
-    ServiceError::NotFound(format!("the contract {name:?} has no line {line:?}; a line is a major number, such as 1"))
+    ServiceError::NotFound(format!("the contract {name:?} has no major version {line:?}; give a number, such as 1"))
 }

@@ -32,7 +32,7 @@ pub struct ReplayQuery {
     /// The batches submitted from then on: a time, or a length of time before now.
     #[param(default = "30 days")]
     since: Option<String>,
-    /// Only the batches that this version or line judged.
+    /// Only the batches that this version or major version validated.
     version: Option<String>,
     /// The candidate's; detected if it is not given.
     dialect: Option<Dialect>,
@@ -41,9 +41,9 @@ pub struct ReplayQuery {
     wait: Option<f64>,
 }
 
-/// Replay kept batches through a candidate contract
+/// Replay stored batches through a candidate contract
 ///
-/// Each batch is judged at its original time. Nothing is registered, no history changes, and nobody is alerted.
+/// Each batch is validated as of its original time. Nothing is registered, no history changes, and nobody is alerted.
 #[utoipa::path(
     post, path = "/v1/contracts/{name}/replays", tag = "lifecycle",
     params(ContractPath, ReplayQuery),
@@ -100,7 +100,7 @@ pub async fn get_replay(
 #[into_params(parameter_in = Query)]
 pub struct BatchQuery {
     outcome: Option<ReplayOutcome>,
-    /// How many items a page holds.
+    /// The most items on a page.
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
     /// The `next` of the page before.

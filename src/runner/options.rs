@@ -26,7 +26,7 @@ pub struct RunOptions {
     pub selection: Selection,
 }
 
-/// Where a batch is judged.
+/// Where a batch is validated.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Engine {

@@ -67,7 +67,7 @@ pub async fn show(
         } else if delivery.decision().is_some_and(|it| it.action == Action::Recall)
             && caller.may(Right::Manage, contract)
         {
-            content.dependents = Some(pages.feeds.dependents_of(summary, &caller).await?);
+            content.dependents = Some(pages.feeds.dependents_of(std::slice::from_ref(summary), &caller).await?);
         }
         content.partition = Some(partition);
     }

@@ -21,8 +21,17 @@ fn not_held(why: &str) -> ServiceError {
     ServiceError::NotHeld(why.to_owned())
 }
 
+/// A stored decision and its effects.
+pub struct RecordedDecision {
+    pub decision: Decision,
+    /// The partition's resulting state.
+    pub partition: Partition,
+    /// The validations that the decision took back. It is empty unless a recall took effect.
+    pub recalled: Vec<Uuid>,
+}
+
 impl Validations {
-    /// Records a decision on a delivery. Returns the decision and the partition's resulting state.
+    /// Records a decision on a delivery.
     pub async fn decide(
         &self,
         id: Uuid,
@@ -30,7 +39,7 @@ impl Validations {
         reason: String,
         false_alarm: bool,
         caller: &Caller,
-    ) -> Result<(Decision, Partition)> {
+    ) -> Result<RecordedDecision> {
         require_reason(&reason)?;
         if false_alarm && action != Action::Release {
             return Err(ServiceError::Invalid(
@@ -60,11 +69,18 @@ impl Validations {
             .map_err(not_held)?
             && action == Action::Release;
         let release = if will_release { Some(self.feeds.deltas_for_release(&report, &contract).await?) } else { None };
-        let decided = self.record_decision(decision, &report, &key, &contract, release.as_ref()).await;
-        if let (Err(ServiceError::HistoryConflict | ServiceError::NotHeld(_)), Some(release)) = (&decided, release) {
+        let recorded = self.record_decision(decision, &report, &key, &contract, release.as_ref()).await;
+        if let (Err(ServiceError::HistoryConflict | ServiceError::NotHeld(_)), Some(release)) = (&recorded, release) {
             self.feeds.discard_deltas(&release.deltas).await?;
         }
-        decided
+        let recorded = recorded?;
+        for id in &recorded.recalled {
+            if let Err(error) = self.feeds.restore_values_after_recall(*id).await {
+                // The recall is committed, so the caller still gets its answer.
+                tracing::error!(validation = %id, %error, "cannot store the values of later deliveries again");
+            }
+        }
+        Ok(recorded)
     }
 
     /// Stores a decision and its effects in one transaction. `release` is given if the decision was expected to release
@@ -76,26 +92,36 @@ impl Validations {
         key: &PartitionKey,
         contract: &Contract,
         release: Option<&ReleaseDeltas>,
-    ) -> Result<(Decision, Partition)> {
+    ) -> Result<RecordedDecision> {
         let mut tx = self.database.begin().await?;
         let deliveries = gate::store::partitions::lock_partition(&mut tx, key).await?;
         let delivery = deliveries.iter().find(|known| known.validation == decision.validation).cloned();
-        let (delivery, standing) =
-            (delivery.ok_or_else(|| not_held("it is not a delivery"))?, Partition::of(key.clone(), deliveries));
+        let delivery = delivery.ok_or_else(|| not_held("it is not a delivery"))?;
+        let copies = deliveries.iter().filter(|other| other.is_copy_of(&delivery) && other.is_accepted());
+        let copies: Vec<_> = copies.map(|copy| copy.validation).collect();
+        let standing = Partition::of(key.clone(), deliveries);
         decision.effective = standing
             .check_decision(&delivery, decision.action, &decision.decided_by, contract.gate.second_approver)
             .map_err(not_held)?;
         decision.decided_at = self.clock.now();
         gate::store::partitions::add_decision(&mut tx, &key.contract, &decision).await?;
+        let mut recalled = Vec::new();
+        if decision.effective && decision.action == Action::Recall {
+            recalled.push(decision.validation);
+            // Otherwise the partition would fall back to the very bytes that were recalled.
+            for validation in copies {
+                let on_copy = Decision { validation, ..decision.clone() };
+                gate::store::partitions::add_decision(&mut tx, &key.contract, &on_copy).await?;
+                recalled.push(validation);
+            }
+        }
         let partition = gate::store::partitions::refresh_holds(&mut tx, key).await?;
         if decision.effective {
-            match decision.action {
-                Action::Release => self.apply_release(&mut tx, report, contract, release).await?,
-                Action::Recall => {
-                    feeds::store::recalls::add_recall(&mut tx, &key.contract, decision.validation, decision.decided_at)
-                        .await?
-                }
-                Action::Reject => {}
+            if decision.action == Action::Release {
+                self.apply_release(&mut tx, report, contract, release).await?;
+            }
+            for validation in &recalled {
+                feeds::store::recalls::add_recall(&mut tx, &key.contract, *validation, decision.decided_at).await?;
             }
             let own = match decision.action {
                 Action::Release => Some(EventType::Released).filter(|_| !report.summary.backfill),
@@ -112,7 +138,7 @@ impl Validations {
         tx.commit().await?;
         self.queue.wake(JobKind::WebhookMessage);
         tracing::info!(validation = %decision.validation, action = %decision.action, decision.effective, "a batch was decided on");
-        Ok((decision, partition))
+        Ok(RecordedDecision { decision, partition, recalled })
     }
 
     /// Adds a released delivery to its feed's history, unless that has changed since the `release` was prepared.

@@ -32,11 +32,11 @@ pub struct Webhook {
     #[schema(example = "https://alerts.example.org/sluice")]
     pub url: String,
     pub format: WebhookFormat,
-    /// With neither this nor `owner`, it hears of every contract.
+    /// With neither this nor `owner`, it gets the events of every contract.
     pub contract: Option<String>,
     pub owner: Option<String>,
     pub events: Vec<EventType>,
-    /// Whether its messages hold cell values. They do if its creator may see those.
+    /// Whether its messages contain cell values. They do if its creator may see those.
     pub values: bool,
     pub created_by: String,
     pub created_at: DateTime<Utc>,

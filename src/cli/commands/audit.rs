@@ -150,7 +150,7 @@ fn text(found: &Verification, has_own_keys: bool, has_checkpoint: bool) -> Strin
         let has_one_major_version = keys().all(|key| Some(key) == keys().next());
         let title = |key: &PartitionKey| match has_one_major_version {
             true => key.partition.clone(),
-            false => format!("{} ({}, line {})", key.partition, key.dataset, key.line),
+            false => format!("{} ({}, major version {})", key.partition, key.dataset, key.line),
         };
         for days in feed.days.chunk_by(|day, next| day.partitions.is_empty() && next.partitions.is_empty()) {
             let statuses = days[0].partitions.iter().map(|one| format!("{} {}", title(&one.key), one.status));
@@ -164,7 +164,9 @@ fn text(found: &Verification, has_own_keys: bool, has_checkpoint: bool) -> Strin
     }
     if !has_own_keys && !has_checkpoint {
         lines.push(
-            "The key is the log's own word. To rule out a log made anew, give --public-key or --checkpoint.".to_owned(),
+            "The public key came with the log, so a log that was replaced as a whole would verify too. \
+             To rule that out, give --public-key or --checkpoint."
+                .to_owned(),
         );
     }
     lines.iter().map(|line| printable(line) + "\n").collect()

@@ -51,7 +51,7 @@ pub async fn back_up(arguments: BackupArgs) -> Outcome {
     for name in &backed_up.missing {
         anstream::eprintln!("warning: {name} is not in the batch store, and so not in the backup");
     }
-    print(&format!("backed up the database and {} files to {}\n", backed_up.files, arguments.file.display()))?;
+    print(&format!("backed up {} to {}\n", contents(backed_up.files), arguments.file.display()))?;
     Ok(Exit::Success)
 }
 
@@ -66,6 +66,15 @@ pub async fn restore(arguments: BackupArgs) -> Outcome {
         Err(error) if error.is::<BadArchive>() => return Err(Failure::usage_error(error.to_string())),
         restored => restored?,
     };
-    print(&format!("restored the database and {files} files into {folder}\n"))?;
+    print(&format!("restored {} into {folder}\n", contents(files)))?;
     Ok(Exit::Success)
+}
+
+/// Small batches are stored in the database, so a complete backup may have no files.
+fn contents(files: usize) -> String {
+    match files {
+        0 => "the database".to_owned(),
+        1 => "the database and 1 stored file".to_owned(),
+        _ => format!("the database and {files} stored files"),
+    }
 }

@@ -27,7 +27,7 @@ pub struct Standing {
     #[serde(flatten)]
     pub key: PartitionKey,
     pub status: PartitionStatus,
-    /// The batch that stands, or that holds it.
+    /// The current batch, or the one that blocks the partition.
     pub batch: Option<Delivery>,
     /// Superseded ones too.
     pub deliveries: usize,
@@ -41,7 +41,8 @@ pub struct Days {
 }
 
 impl Days {
-    pub const MAX_DAYS: i64 = 3660;
+    /// A hundred years. The limit keeps one mistyped year from adding many centuries of days to an export.
+    pub const MAX_DAYS: i64 = 36_525;
 
     pub fn new(from: NaiveDate, to: NaiveDate) -> Self {
         Self { dates: from..=to, deliveries: HashMap::new(), others: HashMap::new() }

@@ -35,7 +35,7 @@ pub struct AuditQuery {
     kind: Option<Kind>,
     /// The id of what the entries are about, such as a validation.
     subject: Option<String>,
-    /// How many items a page holds.
+    /// The most items on a page.
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
     /// The `next` of the page before.
@@ -83,13 +83,13 @@ pub async fn get_audit_checkpoint(State(compliance): State<Arc<Compliance>>) -> 
 pub struct ExportQuery {
     /// For one feed's evidence. Without it, the whole log is exported.
     contract: Option<String>,
-    /// The feed's first day. By default, the first of which the log tells.
+    /// The feed's first day. By default, the first day that the log has for it.
     from: Option<NaiveDate>,
     /// Its last day. By default, today.
     to: Option<NaiveDate>,
-    /// For a feed: the size of a checkpoint that you have kept, to get the proof that the log still holds it.
+    /// For a feed: the size of a checkpoint that you have kept, to get the proof that the log still includes it.
     extends: Option<u64>,
-    /// If false, stored documents are stood for by their digests.
+    /// If false, each stored document is replaced by its digest.
     #[param(default = true)]
     documents: Option<bool>,
 }
@@ -123,16 +123,16 @@ pub async fn export_evidence(
     Ok((headers, Body::from_stream(ReaderStream::with_capacity(lines, 256 << 10))).into_response())
 }
 
-/// Judge a kept batch again
+/// Validate a stored batch again
 ///
-/// It is judged as it was then, with the same references and history, and compared with its report. Nothing is stored.
+/// It is validated with the same references and history as then, and compared with its report. Nothing is stored.
 #[utoipa::path(
     post, path = "/v1/validations/{id}/rerun", tag = "audit", params(IdPath),
     responses(
         (status = 200, description = "The comparison", body = Rerun),
         (status = 404, description = "No such validation"),
         (status = 409, description = "The validation has no verdict"),
-        (status = 410, description = "The batch is no longer kept"),
+        (status = 410, description = "The batch is no longer stored"),
     ),
 )]
 pub async fn rerun_validation(

@@ -28,13 +28,13 @@ use crate::http::wait::{self, WaitQuery};
 use crate::parameters::require_reason;
 use crate::registry::Registry;
 
-/// Not `Debug`, since it may hold a subject's value.
+// Not `Debug`, since it may hold a subject's value.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ErasureRequest {
     /// Either this or `value`.
     validation: Option<Uuid>,
-    /// Whatever holds it in a cell, in any letter case and as whole words, is erased. It is stored only until the search ends.
+    /// The cell value to erase, in any letter case and as whole words. It is stored only until the search ends.
     #[schema(example = "ada@example.org")]
     value: Option<String>,
     /// With `value`: search only this contract or reference. By default, all that the caller manages.
@@ -84,7 +84,7 @@ impl From<Erasure> for ErasureStatus {
 
 /// Erase cell values
 ///
-/// Samples, kept batches, dead letters and remembered values go. Counts, verdicts and digests stay, and the log still
+/// Deletes samples, batches, dead letters and remembered values. Counts, verdicts and digests stay, and the log still
 /// verifies. A search by `value` also needs `values`, and goes on if the request ends.
 #[utoipa::path(
     post, path = "/v1/erasures", tag = "audit", params(ErasureQuery), request_body = ErasureRequest,

@@ -22,7 +22,7 @@ use crate::http::problem::{Answer, Problem};
 #[into_params(parameter_in = Query)]
 pub struct WindowQuery {
     status: Option<WindowStatus>,
-    /// How many items a page holds.
+    /// The most items on a page.
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
     /// The `next` of the page before.
@@ -61,7 +61,7 @@ pub struct HistoryQuery {
     get, path = "/v1/contracts/{name}/history", tag = "feeds", params(ContractPath, HistoryQuery),
     responses(
         (status = 200, description = "Among the deliveries to all versions", body = FieldHistory),
-        (status = 404, description = "No such contract, or no delivery has been judged on it"),
+        (status = 404, description = "No such contract, or no delivery has been checked on it"),
     ),
 )]
 pub async fn get_field_history(
@@ -100,7 +100,7 @@ pub struct ValueQuery {
     key: Vec<String>,
     /// Needed if the contract has several.
     dataset: Option<String>,
-    /// A major line, or any version of it.
+    /// A major version, or any version within it.
     #[param(default = "latest")]
     version: Option<String>,
 }

@@ -97,14 +97,16 @@ pub async fn last_format_and_duplicate(
     let query = sqlx::query!(
         "WITH traced AS NOT MATERIALIZED (
              SELECT * FROM history($1, $2, $3, $4, $5) JOIN delivery_traces USING (validation_id)
+         ), with_same_digest AS MATERIALIZED (
+             -- Without this, the planner may find the maximum by walking the index of all the feed's partitions.
+             SELECT partition FROM history($1, $2, $3, $4, $5) WHERE digest = $6
          )
          SELECT coalesce(
                     (SELECT writing FROM traced WHERE $8::date IS NULL AND NOT backfill ORDER BY place DESC LIMIT 1),
                     (SELECT writing FROM traced WHERE day < coalesce($8, 'infinity')
                      ORDER BY day DESC, dated_name DESC, submitted_at DESC LIMIT 1)
                 ) AS writing,
-                (SELECT max(partition) FROM history($1, $2, $3, $4, $5)
-                 WHERE digest = $6 AND partition IS DISTINCT FROM $7) AS same_bytes",
+                (SELECT max(partition) FROM with_same_digest WHERE partition IS DISTINCT FROM $7) AS same_bytes",
         feed.contract,
         feed.dataset,
         feed.line,

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use sluice_contract::report::Summary;
-use sluice_contract::report::state::Pinned;
+use sluice_contract::report::state::{Pinned, StateDelta};
 use uuid::Uuid;
 
 use crate::postgres::{self, Connection, Database, Result, from_bytes};
@@ -52,6 +52,39 @@ pub async fn has_recall_since(tx: &mut Connection, contract: &str, pinned: &Pinn
 pub async fn acceptance_of(database: &Database, validation: Uuid) -> Result<Option<(i64, DateTime<Utc>)>> {
     let query = sqlx::query!("SELECT place, accepted_at FROM acceptances WHERE validation_id = $1", validation);
     Ok(query.map(|row| (row.place, row.accepted_at)).fetch_optional(database).await?)
+}
+
+/// Returns the position and id of the contract's deliveries that were accepted after `recalled`, in order.
+/// There are none unless `recalled` stored values.
+pub async fn accepted_after_values_of(database: &Database, recalled: Uuid) -> Result<Vec<(i64, Uuid)>> {
+    let query = sqlx::query!(
+        "SELECT later.place, later.validation_id
+         FROM acceptances own
+         JOIN acceptances later ON later.contract = own.contract AND later.accepted_at >= own.accepted_at
+         WHERE own.validation_id = $1
+           AND EXISTS (SELECT FROM remembered_files WHERE validation_id = $1)
+           AND NOT EXISTS (SELECT FROM recalls WHERE validation_id = later.validation_id)
+         ORDER BY later.accepted_at, later.place",
+        recalled
+    );
+    Ok(query.map(|row| (row.place, row.validation_id)).fetch_all(database).await?)
+}
+
+/// Adds files of values to a delivery that is already in its feed's history.
+pub async fn add_values(database: &Database, validation: Uuid, deltas: &[StateDelta]) -> Result<()> {
+    let query = sqlx::query!(
+        "WITH claimed AS (
+             DELETE FROM loose_files WHERE file = ANY($2)
+         )
+         INSERT INTO remembered_files (validation_id, file, memory, digest)
+         SELECT $1, * FROM unnest($2::uuid[], $3::text[], $4::text[])",
+        validation,
+        deltas.iter().map(|delta| delta.file).collect::<Vec<_>>() as _,
+        deltas.iter().map(|delta| delta.memory.as_str()).collect::<Vec<_>>() as _,
+        deltas.iter().map(|delta| delta.digest.as_str()).collect::<Vec<_>>() as _,
+    );
+    query.execute(database).await?;
+    Ok(())
 }
 
 /// Returns the next page of the validations since a time that have `delivery` as a reference, or saw any history of

@@ -39,7 +39,7 @@ pub struct PartitionPath {
 pub struct PartitionQuery {
     /// Needed if the contract has several.
     dataset: Option<String>,
-    /// A major line, or any version of it. `latest` falls back to what was delivered before its line went live.
+    /// A major version, or any version within it. `latest` falls back to what was delivered before it went live.
     #[param(default = "latest")]
     version: Option<String>,
     /// Answer as of this past moment.
@@ -54,7 +54,7 @@ pub struct PartitionQuery {
 #[utoipa::path(
     get, path = "/v1/contracts/{name}/partitions/{key}", tag = "gate", params(PartitionPath, PartitionQuery),
     responses(
-        (status = 200, description = "Its status, and the batch that stands", body = Partition),
+        (status = 200, description = "Its status, and its current batch", body = Partition),
         (status = 404, description = "No such contract or version"),
     ),
 )]
@@ -76,7 +76,7 @@ pub async fn get_partition(
 pub struct PartitionListQuery {
     /// Needed if the contract has several.
     pub dataset: Option<String>,
-    /// A major line, or any version of it. `latest` falls back to what was delivered before its line went live.
+    /// A major version, or any version within it. `latest` falls back to what was delivered before it went live.
     #[param(default = "latest")]
     pub version: Option<String>,
     /// It may be repeated.
@@ -87,7 +87,7 @@ pub struct PartitionListQuery {
     from: Option<NaiveDate>,
     /// The last day.
     to: Option<NaiveDate>,
-    /// How many items a page holds.
+    /// The most items on a page.
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
     /// The `next` of the page before.
@@ -130,7 +130,7 @@ pub struct HoldQuery {
     contract: Option<String>,
     /// The owner that a contract's latest version names.
     owner: Option<String>,
-    /// How many items a page holds.
+    /// The most items on a page.
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
     /// The `next` of the page before.

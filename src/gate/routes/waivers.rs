@@ -45,7 +45,7 @@ pub struct WaiverQuery {
     /// Also those that have expired or were revoked.
     #[param(default = false)]
     ended: Option<bool>,
-    /// How many items a page holds.
+    /// The most items on a page.
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
     /// The `next` of the page before.

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::partitions::parse_delivery;
 use crate::postgres::{Database, Result, like};
 
-/// A delivery that holds its partition and waits for a decision.
+/// A delivery that blocks its partition and waits for a decision.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Hold {
     #[serde(flatten)]

@@ -37,7 +37,7 @@ use crate::validations::submission::BatchRef;
 pub struct StartQuery {
     /// Makes each side's batch a delivery.
     partition: Option<String>,
-    /// The moment that freshness and `now()` are judged at.
+    /// The moment at which freshness and `now()` are evaluated.
     #[param(value_type = Option<String>, format = DateTime)]
     as_of: Option<String>,
     /// Notes to copy into the run and its reports: `key=value`, or a JSON object.
@@ -295,7 +295,7 @@ pub struct OutputQuery {
         )),
         (status = 404, description = "No such run"),
         (status = 409, description = "Its target has not passed"),
-        (status = 410, description = "The target's batch is no longer kept"),
+        (status = 410, description = "The target's batch is no longer stored"),
     ),
 )]
 pub async fn get_pipeline_output(

@@ -28,7 +28,7 @@ use crate::pipelines::verifications::Verifications;
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct VerifyQuery {
-    /// An exact version, `latest`, or a line.
+    /// An exact version, `latest`, or a major version.
     #[param(default = "latest")]
     version: Option<String>,
     /// The only output that must be written, and the one that a bare SELECT is for.

@@ -31,7 +31,7 @@ pub struct PipelineVersion {
 pub struct SideContract {
     pub name: String,
     pub contract: String,
-    /// Exact, a line, or `latest`.
+    /// An exact version, a major version, or `latest`.
     pub version: String,
 }
 

@@ -79,7 +79,7 @@ pub struct Registered {
     pub bump: Bump,
     /// Against the predecessor, the gravest first.
     pub changes: Vec<Change>,
-    /// The predecessor's consumers and its line's subscribers, if they lose a promise.
+    /// The predecessor's consumers and the subscribers to its major version, if they lose a promise.
     pub affected_consumers: Vec<String>,
 }
 
@@ -202,7 +202,7 @@ page_of!(ContractPage, ContractSummary);
 pub struct ContractQuery {
     /// The owner that a contract's latest version names.
     owner: Option<String>,
-    /// How many items a page holds.
+    /// The most items on a page.
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
     /// The `next` of the page before.

@@ -69,7 +69,7 @@ pub async fn diff_contracts(
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct VersionsQuery {
-    /// An exact version, `latest`, or a line.
+    /// An exact version, `latest`, or a major version.
     #[param(example = "1")]
     old: String,
     #[param(example = "latest")]

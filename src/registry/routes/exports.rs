@@ -30,7 +30,7 @@ pub struct ExportQuery {
 
 /// Export a contract version
 ///
-/// A rule that the format cannot hold with the same meaning is left out, and listed in a comment in the text.
+/// A rule that the format cannot express with the same meaning is left out, and listed in a comment in the text.
 #[utoipa::path(
     get, path = "/v1/contracts/{name}/versions/{version}/export", tag = "contracts",
     params(VersionPath, ExportQuery, ("If-None-Match" = Option<String>, Header, description = "An `ETag` from an earlier answer")),

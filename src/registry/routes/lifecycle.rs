@@ -43,12 +43,12 @@ pub struct StatusRequest {
 
 /// Change a version's status
 ///
-/// A line in place of the version means all of its live versions.
+/// A major version in place of the exact one means all of its live versions.
 #[utoipa::path(
     post, path = "/v1/contracts/{name}/versions/{version}/status", tag = "lifecycle", params(VersionPath),
     request_body = StatusRequest,
     responses(
-        (status = 200, description = "The version's line, as it now stands", body = Line),
+        (status = 200, description = "The major version, after the change", body = Line),
         (status = 404, description = "No such contract or version"),
         (status = 409, description = "There is no such step; subscribers or the promised notice stand against it; or a draft's bump has become too small"),
     ),

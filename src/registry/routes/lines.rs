@@ -24,12 +24,12 @@ pub struct Lines {
     next: Option<String>,
 }
 
-/// List a contract's major lines
+/// List a contract's major versions
 #[utoipa::path(
     get, path = "/v1/contracts/{name}/lines", tag = "lifecycle",
     params(ContractPath),
     responses(
-        (status = 200, description = "Each line with its versions and who is on it, the highest first", body = Lines),
+        (status = 200, description = "Each one with its versions and subscribers, the highest first", body = Lines),
         (status = 404, description = "No such contract"),
     ),
 )]
@@ -61,17 +61,17 @@ pub struct SubscriptionRequest {
     contact: Option<String>,
 }
 
-/// Subscribe to a line
+/// Subscribe to a major version
 ///
-/// The line then cannot be retired before its sunset without this consumer's agreement.
+/// The major version then cannot be retired before its sunset without this consumer's agreement.
 #[utoipa::path(
     put, path = "/v1/contracts/{name}/lines/{line}/subscribers/{consumer}", tag = "lifecycle", params(SubscriberPath),
     request_body = Option<SubscriptionRequest>,
     responses(
         (status = 201, description = "Subscribed", body = Subscription),
         (status = 200, description = "It was subscribed already", body = Subscription),
-        (status = 404, description = "No such contract or line"),
-        (status = 409, description = "The line has no live version"),
+        (status = 404, description = "No such contract or major version"),
+        (status = 409, description = "The major version has no live version"),
     ),
 )]
 pub async fn subscribe(
@@ -86,7 +86,7 @@ pub async fn subscribe(
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(subscription)))
 }
 
-/// Leave a line
+/// Unsubscribe from a major version
 #[utoipa::path(
     delete, path = "/v1/contracts/{name}/lines/{line}/subscribers/{consumer}", tag = "lifecycle", params(SubscriberPath),
     responses(
@@ -102,7 +102,7 @@ pub async fn unsubscribe(
     Ok(Json(registry.unsubscribe(&path.name, &path.line, &path.consumer, &caller).await?))
 }
 
-/// Agree to a line's early retirement
+/// Agree to a major version's early retirement
 #[utoipa::path(
     post, path = "/v1/contracts/{name}/lines/{line}/subscribers/{consumer}/agreement", tag = "lifecycle", params(SubscriberPath),
     responses(

@@ -51,7 +51,7 @@ pub struct VersionPath {
     /// The contract's name.
     #[param(example = "trades")]
     pub name: String,
-    /// An exact version, `latest`, or a line such as `1` or `1.2`.
+    /// An exact version, `latest`, or a prefix such as `1` or `1.2`.
     #[param(example = "latest")]
     pub version: String,
 }

@@ -42,7 +42,7 @@ impl VersionSummary {
     }
 }
 
-/// A version, and where it stands.
+/// A version, with its status.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct VersionInfo {
     #[serde(flatten)]

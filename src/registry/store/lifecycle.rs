@@ -10,7 +10,7 @@ use super::contracts::ContractLock;
 use crate::audit::{self, Attribution};
 use crate::postgres::{Database, Result, from_bytes, to_bytes};
 
-/// A consumer's word that it depends on a major line.
+/// A consumer's statement that it depends on a major version.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Subscription {
     #[schema(example = "risk")]
@@ -21,7 +21,7 @@ pub struct Subscription {
     pub contact: Option<String>,
     pub subscribed_by: String,
     pub subscribed_at: DateTime<Utc>,
-    /// When it agreed that the line may be retired before its sunset.
+    /// When it agreed that the major version may be retired before its sunset.
     pub agreed_at: Option<DateTime<Utc>>,
     pub agreed_by: Option<String>,
 }

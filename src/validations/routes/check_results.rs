@@ -40,7 +40,7 @@ pub struct CheckResultQuery {
     /// Submitted before this time.
     #[param(value_type = Option<String>, format = DateTime)]
     until: Option<String>,
-    /// How many items a page holds.
+    /// The most items on a page.
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
     /// The `next` of the page before.

@@ -16,6 +16,7 @@ use crate::http::body;
 use crate::http::extract::{IdPath, Path};
 use crate::http::problem::Answer;
 use crate::validations::Validations;
+use crate::validations::decisions::RecordedDecision;
 
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,7 +33,7 @@ pub struct DecisionRequest {
 pub struct Decided {
     #[serde(flatten)]
     pub decision: Decision,
-    /// As it now stands.
+    /// Its current state.
     pub partition: Partition,
     /// Only for a recall.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,13 +59,15 @@ pub async fn decide(
     request: Request,
 ) -> Answer<(StatusCode, Json<Decided>)> {
     let DecisionRequest { action, reason, false_alarm } = body::json(&blobs, request).await?;
-    let (decision, partition) =
+    let RecordedDecision { decision, partition, recalled } =
         validations.decide(path.of("validation")?, action, reason, false_alarm, &caller).await?;
-    let dependents = match action {
-        Action::Recall => Some(
-            validations.feeds.dependents_of(&validations.report(decision.validation).await?.summary, &caller).await?,
-        ),
-        _ => None,
-    };
+    let mut dependents = None;
+    if action == Action::Recall {
+        let mut deliveries = vec![validations.report(decision.validation).await?.summary];
+        for copy in recalled.into_iter().filter(|id| *id != decision.validation) {
+            deliveries.push(validations.report(copy).await?.summary);
+        }
+        dependents = Some(validations.feeds.dependents_of(&deliveries, &caller).await?);
+    }
     Ok((StatusCode::CREATED, Json(Decided { decision, partition, dependents })))
 }

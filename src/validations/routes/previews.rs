@@ -20,7 +20,7 @@ use crate::validations::Validations;
 
 /// Preview a validation
 ///
-/// Judges a batch against the contract sent with it, and stores neither. It takes a validation's
+/// Validates a batch against the contract sent with it, and stores neither. It takes a validation's
 /// options, but always waits for the report, and `version` only labels a contract that states none.
 #[utoipa::path(
     post, path = "/v1/previews", tag = "validations", params(RunQuery),

@@ -30,7 +30,7 @@ pub struct ListQuery {
     contract: Option<String>,
     /// The owner that a contract's latest version names.
     owner: Option<String>,
-    /// An exact version, or a line such as `1` or `1.2`.
+    /// An exact version, or a prefix such as `1` or `1.2`.
     version: Option<String>,
     state: Option<report::State>,
     verdict: Option<Verdict>,
@@ -43,7 +43,7 @@ pub struct ListQuery {
     /// Submitted before this time.
     #[param(value_type = Option<String>, format = DateTime)]
     until: Option<String>,
-    /// How many items a page holds.
+    /// The most items on a page.
     #[param(minimum = 1, maximum = 500, default = 50)]
     limit: Option<usize>,
     /// The `next` of the page before.

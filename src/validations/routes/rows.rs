@@ -43,7 +43,7 @@ pub struct RowsQuery {
         )),
         (status = 404, description = "No such validation or check"),
         (status = 409, description = "The validation has no verdict, or its batch is unreadable"),
-        (status = 410, description = "The batch is no longer kept"),
+        (status = 410, description = "The batch is no longer stored"),
         (status = 429, description = "Too much is waiting for a worker", headers(("Retry-After" = u32))),
     ),
 )]

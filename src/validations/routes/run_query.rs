@@ -24,10 +24,10 @@ pub enum Lines {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct RunQuery {
-    /// An exact version, `latest`, or a line such as `1` or `1.2`.
+    /// An exact version, `latest`, or a prefix such as `1` or `1.2`.
     #[param(default = "latest")]
     pub version: Option<String>,
-    /// `all`: each other live line judges the batch too, under `beside`.
+    /// `all`: each other live major version validates the batch too, under `beside`.
     pub lines: Option<Lines>,
     /// A draft to run in shadow beside this validation.
     pub shadow_version: Option<String>,
@@ -39,7 +39,7 @@ pub struct RunQuery {
     backfill: Option<bool>,
     /// The stream of which the batch is a window. Each record must then have the schema's keys by itself.
     stream: Option<String>,
-    /// `spark` judges a table or Parquet files where they are. Only for a batch at a URL.
+    /// `spark` validates a table or Parquet files where they are. Only for a batch at a URL.
     pub engine: Option<Engine>,
     /// For a table at a URL: a Delta version, or an Iceberg snapshot's id, branch or tag. By default, the current one.
     table_version: Option<String>,
@@ -68,7 +68,7 @@ pub struct RunQuery {
     /// How many failing rows to keep for each check; by default the contract's limit, or 5.
     #[param(maximum = 1000)]
     samples: Option<usize>,
-    /// The moment that freshness is judged at; by default, that of the request.
+    /// The moment at which freshness is evaluated; by default, that of the request.
     #[param(value_type = Option<String>, format = DateTime)]
     as_of: Option<String>,
     /// Notes to copy into the report: `key=value`, or a JSON object.

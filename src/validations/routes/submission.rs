@@ -142,7 +142,7 @@ enum Answers {
         ("Sunset" = String, description = "A deprecated version's sunset"),
         ("Idempotent-Replayed" = bool, description = "Present when an earlier request started it"),
     ))]
-    Judged(Report),
+    Finished(Report),
     /// Accepted and stored, but not done within `wait`
     #[response(status = 202, headers(("Location" = String, description = "The validation")))]
     Pending(Report),

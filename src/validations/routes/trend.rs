@@ -27,12 +27,12 @@ pub struct TrendQuery {
     #[param(value_type = Option<String>, format = DateTime)]
     until: Option<String>,
     dataset: Option<String>,
-    /// An exact version, or a line such as `1` or `1.2`.
+    /// An exact version, or a prefix such as `1` or `1.2`.
     version: Option<String>,
     /// Only the batches that name a partition.
     #[param(default = false)]
     deliveries: Option<bool>,
-    /// How many items a page holds.
+    /// The most items on a page.
     #[param(minimum = 1, maximum = 500, default = 500)]
     limit: Option<usize>,
     /// The `next` of the page before.
@@ -54,7 +54,7 @@ pub struct Trend {
     get, path = "/v1/contracts/{name}/trend", tag = "validations",
     params(ContractPath, TrendQuery),
     responses(
-        (status = 200, description = "The buckets that hold a batch, newest first", body = Trend),
+        (status = 200, description = "The buckets that have a batch, newest first", body = Trend),
         (status = 404, description = "No such contract"),
     ),
 )]

@@ -60,6 +60,7 @@ async fn without_an_sla_the_missing_days_follow_from_the_delivered_ones() {
     let server = &replicas.server;
     let cases = [
         ("new", "2026-03-06 2026-03-09", json!(["2026-03-08", "2026-03-07"])),
+        ("old", "2013-01-02 2013-01-04", json!(["2013-01-03"])),
         ("compact", "dt=20260302 dt=20260304", json!(["dt=20260303"])),
         ("regions", "2026-03-02/eu 2026-03-02/us 2026-03-04/eu", json!(["2026-03-03"])),
         ("weekly", "2026-03-02 2026-03-09 2026-03-16 2026-03-30", json!(["2026-03-23"])),

@@ -82,7 +82,7 @@ fn the_command_can_fail_a_build() {
     assert_contains(&output.stdout, "bump: major\n  major  column px is removed; consumers lose a promise\n");
     assert_contains(
         &output.stdout,
-        "consumers: risk\n1.10.0 is too small a step from 1.9.0 for a major change, which needs 2.0.0\n",
+        "consumers: risk\n1.10.0 is too small a version bump from 1.9.0 for a major change, which needs 2.0.0\n",
     );
     for (arguments, status) in [
         ("broken.yaml --check", 1),

@@ -6,8 +6,9 @@ use super::{deliver, server_with};
 use crate::support::assert_contains;
 use crate::support::command::Workdir;
 use crate::support::receiver::Receiver;
+use crate::support::replica::Replicas;
 use crate::support::requests::{decide, list_items, pluck};
-use crate::support::server::{ADMIN, BAD, GOOD, Server, TRADES};
+use crate::support::server::{ADMIN, BAD, GOOD, Reply, Server, TRADES};
 
 const ORDERS: &str = "name: orders\nversion: 1.0.0\nsteps: [col_vals_in_reference: {columns: id, reference: trades}]";
 const FINAL_PRICES: &str = "steps: [no_silent_restatement: {key: id, columns: price}]";
@@ -16,8 +17,8 @@ const FINAL_PRICES: &str = "steps: [no_silent_restatement: {key: id, columns: pr
 async fn the_partition_falls_back_to_the_delivery_accepted_before() {
     let (server, receiver) = (server_with("steps: [col_vals_gt: {columns: price, value: 0}]").await, Receiver::up());
     let (webhook, _) = receiver.subscribe(&server, json!({"events": ["recalled", "cleared"]})).await;
-    let [first, failed, second] =
-        [deliver(&server, "p", GOOD).await, deliver(&server, "p", BAD).await, deliver(&server, "p", GOOD).await];
+    let [first, failed] = [deliver(&server, "p", GOOD).await, deliver(&server, "p", BAD).await];
+    let second = deliver(&server, "p", "id,price\nz,7\n").await;
     assert_contains(decide(&server, &failed, "recall").await.problem(409), "nothing to recall");
     let outcome = async |delivery| {
         let answer = decide(&server, delivery, "recall").await.expect(201).json;
@@ -38,6 +39,25 @@ async fn the_partition_falls_back_to_the_delivery_accepted_before() {
     assert_eq!(events, json!([recalled, cleared, recalled, recalled, cleared]));
     assert_contains(&server.get("/v1/audit").await.text(), r#""action":"recall""#);
     assert_eq!(server.run_cli(&Workdir::with_files(&[]), "audit verify").status, 0);
+}
+
+#[tokio::test]
+async fn a_batch_that_was_delivered_twice_is_recalled_whole() {
+    let server = server_with(FINAL_PRICES).await;
+    server.post("/v1/contracts", ORDERS).await.expect(201);
+    let right = deliver(&server, "p", "id,price\na,1\n").await;
+    let first_copy = deliver(&server, "p", "id,price\nb,1\n").await;
+    let relying = server.post("/v1/contracts/orders/validations", "id\nb\n").await;
+    let second_copy = deliver(&server, "p", "id,price\nb,1\n").await;
+
+    let workdir = Workdir::with_files(&[]);
+    let id = |reply: &Reply| reply.json["id"].as_str().unwrap().to_owned();
+    let printed = server.run_cli(&workdir, &format!("recall {} --reason Wrong.", id(&second_copy))).stdout;
+    assert_contains(&printed, &format!("is now clear, with the batch of the validation {}.", id(&right)));
+    assert_contains(&printed, &id(&relying));
+    assert_contains(decide(&server, &first_copy, "recall").await.problem(409), "recalled already");
+    assert_eq!(deliver(&server, "p", "id,price\nb,2\n").await.json["verdict"], "passed");
+    assert_eq!(server.run_cli(&workdir, "audit verify").status, 0);
 }
 
 #[tokio::test]
@@ -89,6 +109,41 @@ async fn its_values_leave_the_history_unless_another_delivery_has_them_too() {
     let later = deliver(&server, "3", "id,price\na,2\nb,2\n").await.json;
     assert_eq!(pluck(later["checks"][0]["samples"].as_array().unwrap(), "/values/id"), json!(["b"]));
     assert!(list_items(&server, "/v1/contracts/trades/values?column=price&key=a").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_value_outlives_the_recall_of_every_delivery_but_the_last_that_has_it() {
+    let (server, mut deliveries) = (server_with(FINAL_PRICES).await, Vec::new());
+    for partition in ["1", "2", "3", "4", "5"] {
+        deliveries.push(deliver(&server, partition, "id,price\na,1\n").await);
+    }
+    let changed = async || server.upload("", "id,price\na,2\n").await.json["verdict"].take();
+    for index in [1, 0, 2, 3] {
+        decide(&server, &deliveries[index], "recall").await.expect(201);
+        assert_eq!(changed().await, "failed", "after the recall of delivery {index}");
+    }
+    let values = list_items(&server, "/v1/contracts/trades/values?column=price&key=a").await;
+    assert_eq!(pluck(&values, "/partition"), json!(["5"]));
+    assert_eq!(server.post(&format!("{}/rerun", deliveries[4].location()), "").await.json["matches"], true);
+    decide(&server, &deliveries[4], "recall").await.expect(201);
+    assert_eq!(changed().await, "passed");
+}
+
+#[tokio::test]
+async fn a_batch_under_a_date_far_ahead_is_the_reference_only_until_the_next_day_s() {
+    let replicas = Replicas::at("2026-03-02T09:00:00Z").await;
+    let server = &replicas.server;
+    for contract in ["name: trades\nschema: {id: String}", ORDERS] {
+        server.post("/v1/contracts", contract).await.expect(201);
+    }
+    let verdict = async |id: &str| {
+        server.post("/v1/contracts/orders/validations", format!("id\n{id}\n")).await.json["verdict"].take()
+    };
+    deliver(server, "2026-03-01", "id\na\n").await;
+    deliver(server, "2062-03-02", "id\nb\n").await;
+    assert_eq!([verdict("a").await, verdict("b").await], ["failed", "passed"]);
+    deliver(server, "2026-03-03", "id\nc\n").await;
+    assert_eq!([verdict("b").await, verdict("c").await], ["failed", "passed"]);
 }
 
 #[tokio::test]

@@ -126,6 +126,16 @@ async fn a_new_signing_key_carries_the_log_on_once_the_old_one_is_named() {
 }
 
 #[tokio::test]
+async fn an_export_without_dates_omits_no_old_day() {
+    let (server, workdir) = (Server::with_trades(&[]).await, Workdir::with_files(&[]));
+    server.upload("partition=2013-01-02", GOOD).await.expect(201);
+    workdir.write("export", server.run_cli(&workdir, "audit export trades").stdout);
+    assert_contains(&workdir.run("audit verify export").stdout, "trades, 2013-01-02 to ");
+    let too_long = server.get("/v1/audit/export?contract=trades&from=1813-01-02").await;
+    assert_contains(too_long.problem(400), "at most 100 years");
+}
+
+#[tokio::test]
 async fn one_export_shows_offline_how_a_feed_fared_on_each_day() {
     let (server, feed, receiver) = seeded_server().await;
     let workdir = Workdir::with_files(&[]);

@@ -137,7 +137,7 @@ pub struct ColumnMeaning {
     pub lax: Option<Lax>,
 }
 
-/// Where and how a dataset is kept. It has no bearing on a batch's verdict.
+/// Where and how a dataset is stored. It has no bearing on a batch's verdict.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Storage {

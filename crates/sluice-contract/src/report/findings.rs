@@ -70,7 +70,7 @@ pub struct CheckResult {
     pub status: Status,
     /// Why the check was skipped or not evaluated, how a table-level check failed, or the contract's own message.
     pub reason: Option<String>,
-    /// One for each row judged, or one for a table-level check.
+    /// One for each row checked, or one for a table-level check.
     #[schema(example = 1000)]
     pub units: u64,
     #[schema(example = 1)]

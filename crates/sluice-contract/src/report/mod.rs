@@ -40,7 +40,7 @@ pub struct Report {
     pub summary: Summary,
     #[serde(flatten)]
     pub findings: Findings,
-    /// How its `companions` stand.
+    /// The state of its `companions`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub beside: Vec<Summary>,
     /// On a delivery that was held or recalled, oldest first.
@@ -86,7 +86,7 @@ pub struct Summary {
     pub rows: Rows,
     /// Present while the state is `running`.
     pub progress: Option<Progress>,
-    /// The validations of the same batch against other lines, or against drafts in shadow.
+    /// The validations of the same batch against other major versions, or against drafts in shadow.
     pub companions: Vec<Uuid>,
     /// For a companion, the validation that the batch was sent for.
     pub primary: Option<Uuid>,
@@ -121,7 +121,7 @@ pub struct Summary {
     pub context: Context,
     #[schema(example = "admin")]
     pub submitted_by: String,
-    /// The moment that freshness and `now()` are judged at.
+    /// The moment at which freshness and `now()` are evaluated.
     pub as_of: DateTime<Utc>,
     pub submitted_at: DateTime<Utc>,
     pub started_at: Option<DateTime<Utc>>,
@@ -150,7 +150,7 @@ pub enum Verdict {
     Unreadable,
 }
 
-/// The contract version that a batch was judged against.
+/// The contract version that a batch was validated against.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ContractInfo {
     #[schema(example = "trades")]
@@ -262,7 +262,7 @@ pub enum Via {
     Url,
     /// A URL with a query or credentials, which `source` leaves out.
     SignedUrl,
-    /// It was judged where it is. There is no digest, there are no row numbers, and its rows cannot be had.
+    /// It was validated in place. It has no digest and no row numbers, and its rows cannot be downloaded.
     Spark,
 }
 
@@ -288,7 +288,7 @@ pub enum Compression {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Progress {
-    /// Rows judged so far.
+    /// Rows validated so far.
     #[schema(example = 250_000)]
     pub rows: u64,
     /// The share of the batch read so far, from 0 to 1.

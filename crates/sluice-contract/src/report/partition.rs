@@ -29,7 +29,7 @@ pub struct Delivery {
     pub version: String,
     /// Null if the validation errored or was cancelled.
     pub verdict: Option<Verdict>,
-    /// Of the batch as it was sent; null if it could not be fetched, or was judged on Spark.
+    /// Of the batch as it was sent; null if it could not be fetched, or was validated on Spark.
     pub digest: Option<String>,
     pub source: String,
     /// Present if the batch is a Delta or Iceberg table.
@@ -104,7 +104,7 @@ pub struct Partition {
     #[serde(flatten)]
     pub key: PartitionKey,
     pub status: PartitionStatus,
-    /// The validation of the batch that stands, that holds it, or that it is pending on.
+    /// The validation of the partition's current, held or pending batch.
     pub validation: Option<Uuid>,
     /// That batch's digest.
     pub digest: Option<String>,
@@ -187,6 +187,11 @@ impl Delivery {
 
     pub fn is_accepted(&self) -> bool {
         self.last_action().map_or(self.passed_in_full(), |action| action == Action::Release)
+    }
+
+    /// Whether both are deliveries of the same bytes, as when a producer's job ran twice.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        self.validation != other.validation && self.digest.is_some() && self.digest == other.digest
     }
 
     /// Whether its partition stays held if no accepted delivery comes before it.

@@ -25,7 +25,7 @@ pub struct Replay {
     pub newly_failing: u64,
     #[schema(example = 0)]
     pub newly_passing: u64,
-    /// No longer kept, or changed at their URL.
+    /// No longer stored, or changed at their URL.
     #[schema(example = 1)]
     pub unavailable: u64,
     /// The checks behind the changed outcomes, the most frequent first.
@@ -40,7 +40,7 @@ pub struct ReplayRequest {
     pub id: Uuid,
     pub candidate: Candidate,
     pub since: DateTime<Utc>,
-    /// Only the batches that this version or line judged.
+    /// Only the batches that this version or major version validated.
     pub version: Option<String>,
     #[schema(example = "admin")]
     pub submitted_by: String,
@@ -75,7 +75,7 @@ pub struct ReplayedBatch {
     /// The stored validation, which stays as it is.
     pub validation: Uuid,
     pub outcome: ReplayOutcome,
-    /// The version that judged it then.
+    /// The version that validated it then.
     pub version: Option<String>,
     pub partition: Option<String>,
     pub source: String,

@@ -22,7 +22,7 @@ pub struct Feed {
     pub line: String,
 }
 
-/// Exactly which state a batch was judged against.
+/// Exactly which state a batch was validated against.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Pinned {
     /// When the state was looked up.

@@ -59,7 +59,7 @@ pub struct Violation {
     pub message: String,
     #[schema(example = "write CAST(… AS decimal(18,2))")]
     pub remediation: String,
-    /// The contract may well be kept, but that cannot be proved.
+    /// The contract may well be met, but that cannot be proved.
     pub unverifiable: bool,
     pub location: Option<String>,
     pub column: Option<String>,

@@ -87,12 +87,12 @@ WITH cells AS (
   SELECT
     {}
   FROM cells
-), judged AS (
+), evaluated AS (
   SELECT *, {} AS invalid FROM checked
 ), flagged AS (
   SELECT
     {}
-  FROM judged
+  FROM evaluated
 )
 ",
             listed((0..layout.columns.len()).map(|index| Column::selected(index, layout))),

@@ -53,9 +53,12 @@ pub async fn run(
 
 fn text(Decided { decision, partition, dependents }: Decided) -> String {
     let (key, status) = (partition.key, partition.status);
-    let state = match decision.effective {
-        true => format!("{} {} is now {status}.", key.contract, key.partition),
-        false => format!("{} {} stays {status} until a second approver does the same.", key.contract, key.partition),
+    let name = format!("{} {}", key.contract, key.partition);
+    let fallback = partition.validation.filter(|current| status.may_be_loaded() && *current != decision.validation);
+    let state = match (decision.effective, fallback) {
+        (true, Some(current)) => format!("{name} is now {status}, with the batch of the validation {current}."),
+        (true, None) => format!("{name} is now {status}."),
+        (false, _) => format!("{name} stays {status} until a second approver does the same."),
     };
     let lines = format!("{}\n{}\n", printable(&decision_text(&decision)), printable(&state));
     lines + &dependents.map(dependents_text).unwrap_or_default()

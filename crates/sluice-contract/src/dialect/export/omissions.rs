@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::ExportResult;
 use crate::model::{Check, Dataset, Origin, ReadOptions};
 
-/// A rule, or a part of the contract that bears on verdicts, that an export does not hold.
+/// A rule, or a part of the contract that bears on verdicts, that an export leaves out.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema)]
 pub struct LeftOut {
     #[schema(example = "trades")]

@@ -38,7 +38,7 @@ pub const METHODS: &[Method] = &[
         summary: "The row, as a JSON object, conforms to a JSON Schema.",
         required: &["schema"],
         optional: &["columns_subset", "lax"],
-        nulls: "Are the schema's to judge. A table's row passes if it does with its nulls or without them.",
+        nulls: "The schema decides. A table's row passes if it does with its nulls or without them.",
         dimension: "consistency",
         example: ("schema: {required: [ccy], properties: {ccy: {type: string}}}", 1),
         lower: |arguments| {

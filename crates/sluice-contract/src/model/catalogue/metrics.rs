@@ -37,7 +37,7 @@ pub const METHODS: &[Method] = &[
         summary: "The number of rows that fail a row check is within the limits. Those rows stay valid.",
         required: &["step"],
         optional: limits_and!("unit"),
-        nulls: "Are the row check's to judge.",
+        nulls: "The row check decides.",
         example: ("step: {col_vals_not_null: {columns: price}}, unit: percent, lt: 5", 1),
         lower: |arguments| {
             let unit = unit(arguments);
@@ -75,7 +75,7 @@ pub const METHODS: &[Method] = &[
         summary: "One of the report's scores, or that of `column`, is at least `value`.",
         required: &["value"],
         optional: &["score", "column"],
-        nulls: "Are the row checks' to judge.",
+        nulls: "The row checks decide.",
         example: ("score: accuracy, value: 99.5", 0),
         lower: target,
         ..METHOD_DEFAULTS

@@ -29,7 +29,7 @@ pub const COMMON: [Parameter; 11] = [
     ("tags", Texts, "`key:value` texts, for a run's tag filter."),
     ("id", Text, "The check's id in reports. By default it is made from the method, the column and the arguments."),
     ("active", Boolean, "False skips the step."),
-    ("valid_rows_only", Boolean, "For a table check: judge only the rows that the row checks leave valid."),
+    ("valid_rows_only", Boolean, "For a table check: use only the rows that the row checks leave valid."),
     (
         "brief",
         Any,

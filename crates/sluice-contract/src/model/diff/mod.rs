@@ -36,7 +36,7 @@ pub struct Diff {
     pub compatibility: Compatibility,
     /// Whether the registry would take the new version's number.
     pub allowed: bool,
-    /// Those whom the old version names as its consumers, and in the registry those who subscribe to its line.
+    /// Those whom the old version names as its consumers, and in the registry the subscribers to its major version.
     #[schema(example = json!(["risk", "finance"]))]
     pub consumers: Vec<String>,
 }
@@ -71,7 +71,7 @@ impl Diff {
     pub fn version_bump_error(&self) -> Option<String> {
         let (old, new) = self.old_version.as_ref().zip(self.new_version.as_ref()).filter(|_| !self.allowed)?;
         Some(format!(
-            "{new} is too small a step from {old} for a {} change, which needs {}",
+            "{new} is too small a version bump from {old} for a {} change, which needs {}",
             self.bump,
             version::bumped(old, self.bump)?
         ))

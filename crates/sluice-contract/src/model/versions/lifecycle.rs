@@ -18,7 +18,7 @@ pub enum Status {
     Active,
     /// It works as before, and has a sunset.
     Deprecated,
-    /// It can be read, and judges no more batches.
+    /// It can be read, and validates no more batches.
     Retired,
 }
 
@@ -37,7 +37,7 @@ impl fmt::Display for Status {
     }
 }
 
-/// Where a version stands.
+/// The status of a version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Standing {
     pub status: Status,

@@ -119,7 +119,7 @@ mod tests {
                 last_end = (record.end < bytes.len()).then_some(start).or(last_end);
             }
             // The splitter takes a quote that is never closed for text, while cutting waits for its end.
-            let is_closed = text.matches('"').count() % 2 == 0;
+            let is_closed = text.matches('"').count().is_multiple_of(2);
             if let Some(end) = QuoteScanner::of(bytes, dialect).and_then(QuoteScanner::last_record_end)
                 && is_closed
             {
