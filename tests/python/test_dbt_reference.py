@@ -17,7 +17,7 @@ import yaml
 
 SEED = 1
 NAMES = [f"model_{number}" for number in range(120)]
-# Parquet holds the types that dbt sees. Only some models are judged as CSV too, which keeps the test quick.
+# Parquet holds the types that dbt sees. Only some models are validated as CSV too, which keeps the test quick.
 BATCHES = [(name, "parquet") for name in NAMES] + [(name, "csv") for name in NAMES[:40]]
 TYPES = {"id": "integer", "size": "integer", "status": "varchar", "parent_id": "integer"}
 # These are Sluice's verdicts, the mildest first.

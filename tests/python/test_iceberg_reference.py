@@ -161,6 +161,14 @@ def test_files_without_field_ids_need_the_name_mapping(table, tmp_path):
     assert read_locally(table.metadata_location, tmp_path).valid_rows() == expected
     # A file that was migrated from Hive has its partition's value only in the manifest.
     pq.write_table(pa.table({"name": ["z"], "id": [11]}), tmp_path / "added.parquet")
+
+    def with_new_size(records, *_):
+        records[0]["data_file"]["file_size_in_bytes"] = (tmp_path / "added.parquet").stat().st_size
+        return records
+
+    snapshot = table.current_snapshot()
+    added = next(it for it in snapshot.manifests(table.io) if it.added_snapshot_id == snapshot.snapshot_id)
+    rewrite_avro(added.manifest_path, with_new_size)
     assert read_locally(table.metadata_location, tmp_path).valid_rows() == expected
     table.transaction().remove_properties("schema.name-mapping.default").commit_transaction()
     assert "no field ids" in read_locally(table.metadata_location, tmp_path).refusal
@@ -348,7 +356,7 @@ def test_a_faulty_manifest_is_refused(change, cause, table, tmp_path):
         (lambda metadata: metadata.pop("location"), "malformed"),
         (lambda metadata: local(metadata["snapshots"][0]["manifest-list"]).unlink(), "is missing"),
         (lambda metadata: os.truncate(local(metadata["snapshots"][0]["manifest-list"]), 900), "cut short"),
-        (lambda metadata: rewrite_avro(metadata["snapshots"][0]["manifest-list"], lambda _: []), "total-data-files"),
+        (lambda metadata: rewrite_avro(metadata["snapshots"][0]["manifest-list"], lambda *_: []), "total-data-files"),
     ],
 )
 def test_faulty_metadata_is_refused(change, cause, table, tmp_path):

@@ -9,6 +9,7 @@ use crate::support::command::Workdir;
 use crate::support::engine::parse_ndjson;
 use crate::support::fixtures::{self, CLEAN};
 use crate::support::receiver::{LOOPBACK_ALLOWED, Receiver};
+use crate::support::requests::decide;
 use crate::support::server::{ADMIN, Server, eventually};
 use crate::support::{accessible_tempdir, project_file, project_path, stdout_of};
 
@@ -26,6 +27,28 @@ async fn record_response(server: &Server, key: &str, route: &str) -> Value {
     json!({"route": route, "key": key, "status": reply.status, "body": if reply.json.is_null() { reply.text().into() } else { reply.json }})
 }
 
+/// Backfills a feed whose checks store profiles and each day's values, recalls its last delivery, and has the next one
+/// fail against that history. Returns the route of the failed report.
+async fn seed_history(server: &Server) -> String {
+    let example = |name: &str| project_file(&format!("examples/closing-prices/{name}"));
+    let step = "    - col_vals_change: {key: instrument, columns: price, max_change: 0.1}\n";
+    server.post("/v1/contracts", example("contract.yaml") + step).await.expect(201);
+    let deliver = async |day: u8, file: &str| {
+        let route = format!("/v1/contracts/closing-prices/validations?partition=2026-03-{day:02}&backfill=true");
+        server.post(&route, example(file)).await.expect(201)
+    };
+    for day in [2, 3, 4, 5, 6, 9, 10, 11, 12, 13] {
+        let delivery = deliver(day, &format!("history/2026-03-{day:02}.csv")).await;
+        assert_eq!(delivery.json["verdict"], "passed");
+        if day == 13 {
+            decide(server, &delivery, "recall").await.expect(201);
+        }
+    }
+    let failed = deliver(16, "in-cents.csv").await;
+    assert_eq!(failed.json["verdict"], "failed");
+    failed.location()
+}
+
 /// Seeds a server, and writes its database dump, its files and its responses into `backup`.
 async fn record_backup(backup: &Path) {
     let (server, receiver) = (Server::start(&SETTINGS).await, Receiver::up());
@@ -40,6 +63,7 @@ async fn record_backup(backup: &Path) {
     server.call("POST /v1/legal-holds", json!({"validation": feed.held, "reason": "Case 4"})).await.expect(201);
     server.post("/v1/contracts?status=draft", fixtures::contract("trades").replace("1.0.0", "2.0.0")).await.expect(201);
     let reader = server.create_key(json!({"name": "risk", "role": "reader", "contracts": ["trades"]})).await;
+    let unlike_history = seed_history(&server).await;
     let deliveries = format!("/v1/webhooks/{}/alerts", feed.webhook);
     eventually(async || (!server.get(&deliveries).await.text().contains("\"pending\"")).then_some(())).await;
 
@@ -53,6 +77,8 @@ async fn record_backup(backup: &Path) {
     );
     routes.extend(["", "/batches"].map(|rest| format!("/v1/replays/{}{rest}", feed.replay)));
     routes.extend([format!("{large}/rows?kind=valid"), erased.location(), deliveries]);
+    routes.extend([unlike_history, "/v1/check-results".to_owned()]);
+    routes.extend(["/partitions", "/partitions/2026-03-13"].map(|rest| format!("/v1/contracts/closing-prices{rest}")));
     // Downloads add to the log, so it is recorded last.
     routes.sort_by_key(|route| route.starts_with("/v1/audit"));
     let mut transcript = vec![record_response(&server, &reader, &format!("/v1/validations/{}", feed.held)).await];
@@ -138,8 +164,14 @@ async fn restore_and_compare(backup: &Path) {
         let new = record_response(server, old["key"].as_str().unwrap(), old["route"].as_str().unwrap()).await;
         assert_eq!(without_additions(&new, old), *old);
     }
-    let held = transcript[0]["route"].as_str().unwrap();
-    assert_eq!(server.post(&format!("{held}/rerun"), "").await.json["matches"], true);
+    // A rerun reads the stored batch, and the references, profiles and values that its report was validated against.
+    let failed: Vec<_> = transcript.iter().filter(|old| old["body"]["verdict"] == "failed").collect();
+    let stored: Vec<_> = failed.iter().filter(|old| old["body"]["erased_at"].is_null()).collect();
+    assert!(!stored.is_empty());
+    for report in stored {
+        let rerun = server.post(&format!("{}/rerun", report["route"].as_str().unwrap()), "").await;
+        assert_eq!(rerun.json["matches"], true, "{}", rerun.text());
+    }
     let restated = server.upload("partition=2026-03-09", CLEAN.replace("1.5", "1.6")).await.json;
     assert_eq!(crate::support::requests::verdict_and_failures(&restated), "degraded kept");
     let checkpoint = transcript.iter().find_map(|answer| answer["body"]["checkpoint"].as_str()).unwrap();
