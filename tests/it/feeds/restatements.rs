@@ -49,9 +49,11 @@ async fn the_server_agrees_with_a_plain_model_over_many_deliveries() {
         assert_eq!(pluck(report["checks"][1]["samples"].as_array().unwrap(), "/row"), json!(silent), "day {day}");
     }
     // Without its cache, like a replica that has never seen the feed, the server returns the same history.
-    std::fs::read_dir(server.data_folder().join("cache"))
-        .unwrap()
-        .for_each(|file| std::fs::remove_file(file.unwrap().path()).unwrap());
+    // The marker of the last erasure stays, or the server would empty the cache again in the middle of a request.
+    let cached = std::fs::read_dir(server.data_folder().join("cache")).unwrap().map(Result::unwrap);
+    let tables: Vec<_> = cached.filter(|file| file.file_name().to_string_lossy().starts_with("sha256-")).collect();
+    assert!(!tables.is_empty());
+    tables.iter().for_each(|file| std::fs::remove_file(file.path()).unwrap());
     for (key, (history, _)) in known {
         assert_eq!(
             values(&server, &format!("k{key}")).await,
