@@ -81,4 +81,5 @@ def dataframely(_: str) -> Validate:
 def sluice(contract: str) -> Validate:
     from sluice import validate
 
-    return lambda frame: sum(check.failed for check in validate(contract, frame).checks)
+    # A null also fails its pattern here, so the checks' counts would add up to more than the other tools' do.
+    return lambda frame: validate(contract, frame).rows.invalid
