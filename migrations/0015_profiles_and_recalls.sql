@@ -46,8 +46,8 @@ ALTER TABLE acceptances ENABLE TRIGGER immutable;
 ALTER TABLE acceptances ALTER day SET NOT NULL, ALTER dated_name SET NOT NULL;
 DROP FUNCTION date_by_pattern, date_in_name;
 
-CREATE INDEX acceptances_in_order     ON acceptances (contract, dataset, line, day, dated_name, submitted_at);
-CREATE INDEX acceptances_by_partition ON acceptances (contract, dataset, line, partition, submitted_at);
+CREATE INDEX acceptances_in_order     ON acceptances (contract, dataset, line, day, dated_name, submitted_at, place);
+CREATE INDEX acceptances_by_partition ON acceptances (contract, dataset, line, partition, submitted_at, validation_id);
 
 -- A report pins how many of its contract's recalls there were, so that a rerun sees the same history.
 CREATE TABLE recalls (
@@ -64,6 +64,33 @@ RETURNS SETOF acceptances LANGUAGE sql STABLE AS $$
     SELECT * FROM acceptances a
     WHERE (a.contract, a.dataset, a.line) = ($1, $2, $3) AND a.place <= $4
       AND NOT EXISTS (SELECT FROM recalls r WHERE r.validation_id = a.validation_id AND r.number <= $5)
+$$;
+
+-- The delivery that stands for each partition of a history, the latest partition first. It leaves out the partition
+-- `other_than`. If `up_to` is given, it also leaves out those after that partition, which has this date.
+--
+-- A feed that is newer than the table's statistics seems to have one row. The planner would then read the whole feed
+-- once for each of its rows. Without sorting, it has to follow the two indexes that end the search early.
+CREATE FUNCTION standing_deliveries(
+    of_contract text, of_dataset text, of_line text, length bigint, recall_count bigint,
+    other_than text, up_to date, most bigint
+) RETURNS SETOF acceptances LANGUAGE plpgsql STABLE
+SET enable_sort = off SET enable_incremental_sort = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT * FROM history(of_contract, of_dataset, of_line, length, recall_count) own
+    WHERE own.partition IS DISTINCT FROM other_than
+      AND own.day <= coalesce(up_to, 'infinity')
+      AND (own.day = up_to AND own.dated_name > other_than) IS NOT TRUE
+      AND own.validation_id = (
+          SELECT latest.validation_id FROM history(of_contract, of_dataset, of_line, length, recall_count) latest
+          WHERE latest.partition = own.partition
+          ORDER BY latest.submitted_at DESC, latest.validation_id DESC
+          LIMIT 1
+      )
+    ORDER BY own.day DESC, own.dated_name DESC, own.submitted_at DESC, own.place DESC
+    LIMIT most;
+END
 $$;
 
 -- A recall lists the validations that used a delivery as their reference.

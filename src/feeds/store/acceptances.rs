@@ -129,8 +129,10 @@ pub async fn add_acceptance(
                (contract, dataset, line, place, validation_id, partition, submitted_at, accepted_at, rows, digest,
                 day, dated_name, backfill)
            SELECT $1, $2, $3, coalesce(max(place), 0) + 1, $4, $5, $6, $7, $8, $9, $13, $14, $15
-           FROM acceptances
-           WHERE (contract, dataset, line) = ($1, $2, $3)
+           FROM (
+               -- With `max` alone, the planner reads all of a feed that its statistics do not know yet.
+               SELECT place FROM acceptances WHERE (contract, dataset, line) = ($1, $2, $3) ORDER BY place DESC LIMIT 1
+           ) AS last
            RETURNING place - 1 AS "before!""#,
         feed.contract,
         feed.dataset,

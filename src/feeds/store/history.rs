@@ -62,16 +62,8 @@ pub async fn standing_deliveries(
         Standing,
         r#"SELECT validation_id AS "validation_id!", partition AS "partition!", submitted_at AS "submitted_at!", rows,
                   CASE WHEN dated_name <> '' THEN day END AS date
-           FROM history($1, $2, $3, $4, $5) own
-           WHERE partition IS DISTINCT FROM $6
-             AND day <= coalesce($7::date, 'infinity') AND (day = $7 AND dated_name > $6) IS NOT TRUE
-             AND NOT EXISTS (
-                 SELECT FROM history($1, $2, $3, $4, $5) later
-                 WHERE later.partition = own.partition
-                   AND (later.submitted_at, later.validation_id) > (own.submitted_at, own.validation_id)
-             )
-           ORDER BY day DESC, dated_name DESC, submitted_at DESC, place DESC
-           LIMIT $8"#,
+           FROM standing_deliveries($1, $2, $3, $4, $5, $6, $7, $8) WITH ORDINALITY
+           ORDER BY ordinality"#,
         feed.contract,
         feed.dataset,
         feed.line,

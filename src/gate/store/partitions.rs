@@ -34,7 +34,8 @@ pub async fn deliveries_by_partition(
                WHERE validation_id = d.validation_id AND decided_at <= coalesce($5::timestamptz, 'infinity')
                ORDER BY id
            ) AS "decisions!"
-           FROM unnest($4::text[]) AS wanted (partition), LATERAL (
+           -- The subquery hides the array's length, so that PostgreSQL reuses one plan.
+           FROM unnest((SELECT $4::text[])) AS wanted (partition), LATERAL (
                SELECT validation_id, submitted_at, delivery FROM deliveries
                WHERE (contract, dataset, line, partition) = ($1, $2, $3, wanted.partition)
                  AND ended_at <= coalesce($5::timestamptz, 'infinity')

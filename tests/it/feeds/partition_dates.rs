@@ -151,3 +151,23 @@ WHERE date_by_pattern(name) = '2026-03-01'";
         );
     }
 }
+
+#[tokio::test]
+async fn finding_the_last_partitions_reads_few_rows_of_a_feed_that_has_no_statistics() {
+    const FILL: &str = "
+        BEGIN;
+        ALTER TABLE acceptances DROP CONSTRAINT acceptances_validation_id_fkey;
+        INSERT INTO acceptances
+            (contract, dataset, line, place, validation_id, partition, submitted_at, accepted_at, day, dated_name)
+        SELECT 'trades', 'trades', '1', place, gen_random_uuid(), day::text, now(), now(), day, day::text
+        FROM generate_series(1, 1000) AS place, LATERAL (SELECT date '2020-01-01' + place AS day) AS dated";
+    let server = Server::start(&[]).await;
+    let mut database = server.database().await;
+    sqlx::raw_sql(FILL).execute(&mut database).await.unwrap();
+    let mut count = async |query| sqlx::query_scalar::<_, i64>(query).fetch_one(&mut database).await.unwrap();
+    let found = count("SELECT count(*) FROM standing_deliveries('trades', 'trades', '1', 1000, 0, NULL, NULL, 60)");
+    assert_eq!(found.await, 60);
+    let read = count("SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'acceptances'");
+    let read = read.await;
+    assert!((60..=180).contains(&read), "{read}");
+}
