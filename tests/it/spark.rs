@@ -99,8 +99,18 @@ mod on_spark {
         (ran, left)
     }
 
-    const UNREADABLE_ON_SPARK: [&str; 4] =
-        ["parquet-zeroed-column", "parquet-page-checksum", "parquet-decimal-over-precision", "parquet-nested-time"];
+    /// Spark refuses a whole file if it has no type for one of its columns.
+    const UNREADABLE_ON_SPARK: [&str; 7] = [
+        "parquet-zeroed-column",
+        "parquet-page-checksum",
+        "parquet-decimal-over-precision",
+        "parquet-nested-time",
+        "field-parquet-uuid-as-string",
+        "field-parquet-unread-column-blocks-file",
+        "field-parquet-wide-decimal",
+    ];
+    /// This case is skipped, because on Spark a name must have the table's letter case.
+    const NAMES_IN_ANOTHER_CASE: &str = "field-dbt-names-against-upper-case-parquet";
     /// This case is skipped, because Spark's timestamps have no zone and its contract declares none.
     const ZONE_THAT_SPARK_DROPS: &str = "parquet-offset-zone";
 
@@ -148,6 +158,7 @@ mod on_spark {
         for case in cases.filter(|case| {
             case["format"] == "parquet"
                 && case["id"] != ZONE_THAT_SPARK_DROPS
+                && case["id"] != NAMES_IN_ANOTHER_CASE
                 && lint(case["contract"].as_str().unwrap()).value.is_some()
         }) {
             let text = |key: &str| case[key].as_str().unwrap();

@@ -25,7 +25,7 @@ pub fn lint(contract: &str) -> Linted<Contract> {
 /// Builds the plan of a contract. A contract without a name is named `test`.
 #[track_caller]
 pub fn plan(contract: &str) -> Plan {
-    let is_named = contract.contains("name: ") || contract.contains("\"name\"");
+    let is_named = contract.contains("name: ") || contract.contains("\"name\"") || contract.starts_with('{');
     plan_in(&if is_named { contract.to_owned() } else { format!("name: test\n{contract}") }, Scope::default())
 }
 
