@@ -59,8 +59,15 @@ async fn assert_page_prints(page: &str, lines: &[&str]) {
 #[tokio::test]
 #[ignore = "needs curl and jq; `make test-all` runs it"]
 async fn the_tutorial_runs_as_it_is_written() {
-    let lines =
-        ["the batch failed", "so its partition is held", "lots", "the registry refuses it", "registered: bonds 2.0.0"];
+    let lines = [
+        "the batch failed",
+        "so its partition is held",
+        "lots",
+        "bump: major",
+        "too small a version bump",
+        "the registry refuses it",
+        "registered: bonds 2.0.0",
+    ];
     assert_page_prints("docs/tutorial.md", &lines).await;
 }
 
