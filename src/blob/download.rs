@@ -76,6 +76,19 @@ pub async fn request_object(
     Ok(Some(object))
 }
 
+/// Hadoop and Azure Data Lake Storage give a folder an empty object of the same name.
+async fn has_objects_under(store: &dyn ObjectStore, path: &ObjectPath) -> Result<bool, FetchError> {
+    // Only a web server's file has no path of its own, and a web server cannot be listed.
+    if path.is_root() {
+        return Ok(false);
+    }
+    match store.list(Some(path)).try_next().await.map_err(|error| to_fetch_error(&error)) {
+        // The store may allow reading, but not listing.
+        Err(FetchError::Unreadable(_)) => Ok(false),
+        first => Ok(first?.is_some()),
+    }
+}
+
 impl Download<'_> {
     pub fn too_large(&self) -> FetchError {
         let limit = self.limits.upload_bytes;
@@ -93,7 +106,7 @@ impl Download<'_> {
         })
     }
 
-    /// Downloads one object. Returns None if it does not exist.
+    /// Downloads one object. Returns None if it does not exist, or only stands for a folder.
     pub async fn object(
         &self,
         store: Arc<dyn ObjectStore>,
@@ -102,6 +115,9 @@ impl Download<'_> {
         version: Option<String>,
     ) -> Result<Option<Fetched>, FetchError> {
         let Some(object) = request_object(&*store, &path, version.clone()).await? else { return Ok(None) };
+        if object.meta.size == 0 && has_objects_under(&*store, &path).await? {
+            return Ok(None);
+        }
         self.request.selection.require_whole_file().map_err(FetchError::Unreadable)?;
         if object.meta.size > self.limits.upload_bytes {
             return Err(self.too_large());
@@ -164,7 +180,8 @@ impl Download<'_> {
     ) -> Result<(Vec<(String, ObjectMeta)>, Vec<String>), FetchError> {
         let FetchRequest { selection, dataset, as_of, .. } = self.request;
         let filter = selection.folder_filter(dataset, as_of).map_err(FetchError::Unreadable)?;
-        let mut objects = DataFiles::new(self.limits.objects, filter.as_ref().map(|filter| filter as FileFilter));
+        let filter = filter.as_ref().map(|filter| filter as FileFilter);
+        let mut objects = DataFiles::new(self.limits.objects, filter);
         let (mut listed, mut listing) = (store.list(Some(prefix)), Listing::default());
         while let Some(object) = listed.try_next().await.map_err(|error| to_fetch_error(&error))? {
             let name =
@@ -173,7 +190,7 @@ impl Download<'_> {
                 objects.add(name.to_owned(), object).map_err(FetchError::Unreadable)?;
             }
         }
-        let left_out = listing.finish().map_err(FetchError::Unreadable)?;
+        let left_out = listing.finish(filter).map_err(FetchError::Unreadable)?;
         let objects = objects.finish(|object| object.size == 0).map_err(FetchError::Unreadable)?;
         match (objects.is_empty(), left_out.is_empty()) {
             (true, true) => Err(FetchError::Unreadable(NOT_FOUND.to_owned())),

@@ -17,6 +17,7 @@ use super::deletion::{S3Versions, delete_every_version};
 use super::object_version;
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store};
 use crate::error::Refusal;
+use crate::tables::storage::are_same_store;
 
 pub struct Sources {
     prefixes: Vec<Prefix>,
@@ -72,9 +73,8 @@ impl Sources {
     /// The partition value `a/b` has the folder `p=a%2Fb`. Only a web server might decode that name once more, so it is
     /// allowed elsewhere. Writers also differ in the scheme that they use for one store, so the table's own is taken.
     pub fn allow_in_table(&self, url: &Url, table: &Url) -> Result<AllowedUrl<'_>, Refusal> {
-        const SAME_STORE: [&[&str]; 3] = [&["s3", "s3a", "s3n"], &["abfs", "abfss"], &["az", "azure"]];
         let mut url = url.clone();
-        if SAME_STORE.iter().any(|schemes| schemes.contains(&url.scheme()) && schemes.contains(&table.scheme())) {
+        if are_same_store(url.scheme(), table.scheme()) {
             let _ = url.set_scheme(table.scheme());
         }
         let decodings = if url.scheme().starts_with("http") { 2 } else { 1 };

@@ -56,6 +56,12 @@ pub fn join<'a>(folder: &Url, names: impl IntoIterator<Item = &'a str>) -> Url {
     url
 }
 
+/// Whether two schemes name the same kind of store, as `s3a` and `s3` do.
+pub fn are_same_store(one: &str, other: &str) -> bool {
+    const SAME_STORE: [&[&str]; 3] = [&["s3", "s3a", "s3n"], &["abfs", "abfss"], &["az", "azure"]];
+    one == other || SAME_STORE.iter().any(|schemes| schemes.contains(&one) && schemes.contains(&other))
+}
+
 /// Returns a file's path within the table, or else its URL without any secret.
 pub fn name_of(url: &Url, root: &Url) -> String {
     let within = url.as_str().strip_prefix(root.as_str()).filter(|rest| !rest.is_empty() && url.query().is_none());

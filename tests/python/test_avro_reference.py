@@ -159,3 +159,27 @@ def test_a_malformed_uuid_costs_one_row(tmp_path):
     data = data.replace(b"0001", b"oops")
     contract = {"name": "c", "steps": [{"col_vals_regex": {"columns": "id", "pattern": "^[0-9a-f-]{36}$"}}]}
     assert read(data, tmp_path, contract).report["rows"]["invalid"] == 1
+
+
+def test_a_record_without_fields_is_written_to_parquet_as_json(tmp_path):
+    nothing = {"name": "nothing", "type": {"type": "record", "name": "nothing", "fields": []}}
+    found = read(written([ID, nothing], [{"id": 1, "nothing": {}}]), tmp_path)
+    assert found.rows.to_pylist() == [{"id": 1, "nothing": "{}"}]
+
+
+@pytest.mark.parametrize(
+    "contract",
+    [
+        {
+            **{"apiVersion": "v3.1.0", "kind": "DataContract", "id": "c", "version": "1.0.0", "status": "active"},
+            "schema": [
+                {"name": "c", "properties": [{"name": "tags", "logicalType": "object", "physicalType": "MAP<TEXT,INT>"}]}
+            ],
+        },
+        {"version": 2, "models": [{"name": "c", "columns": [{"name": "tags", "data_type": "map(varchar, int)"}]}]},
+    ],
+)
+def test_a_map_has_the_type_that_a_warehouse_calls_a_map(contract, tmp_path):
+    for kind, tags, verdict in [({"type": "map", "values": "int"}, {"a": 1}, "passed"), ("int", 1, "failed")]:
+        data = written([{"name": "tags", "type": kind}], [{"tags": tags}])
+        assert read(data, tmp_path, contract).report["verdict"] == verdict

@@ -17,7 +17,7 @@ import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from lakes import KINDS, POINT, S3, VALUES, comparable, generated_rows, read_locally, read_on_server
+from lakes import KINDS, POINT, S3, SLUICE, VALUES, comparable, generated_rows, read_locally, read_on_server
 from pyiceberg import transforms, types
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.table import StaticTable
@@ -34,9 +34,9 @@ PROMOTIONS = {types.IntegerType(): types.LongType(), types.FloatType(): types.Do
 PROMOTIONS[types.DecimalType(9, 2)] = types.DecimalType(20, 2)
 
 
-def catalog_in(scratch, warehouse=None):
+def catalog_in(scratch, warehouse=None, storage=STORAGE):
     warehouse = warehouse or (scratch / "lake").as_uri()
-    catalog = SqlCatalog("default", uri=f"sqlite:///{scratch}/catalog.db", warehouse=warehouse, **STORAGE)
+    catalog = SqlCatalog("default", uri=f"sqlite:///{scratch}/catalog.db", warehouse=warehouse, **storage)
     catalog.create_namespace("feeds")
     return catalog
 
@@ -389,3 +389,10 @@ def test_the_example_publishes_only_rows_that_pass(tmp_path):
 
     assert publish("b", -1.0) == (1, ["a"], ["main"])
     assert publish("c", 2.0) == (0, ["a", "c"], ["main"])
+
+
+def test_a_draft_is_named_after_the_table(tmp_path):
+    table = catalog_in(tmp_path).create_table("feeds.trades", pa.schema([("id", pa.int64())]))
+    table.append(pa.table({"id": [1]}))
+    draft = subprocess.run([SLUICE, "infer", local(table.metadata_location)], capture_output=True, text=True)
+    assert "name: trades\n" in draft.stdout, draft.stderr

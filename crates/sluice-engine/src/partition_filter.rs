@@ -15,7 +15,7 @@ use crate::{Control, Settings, request};
 
 pub const NO_PARTITION_COLUMNS: &str = "`where` needs partition columns, and the batch has none";
 /// An empty batch could pass, although a mistyped day has kept every row from being checked.
-const NO_FILE: &str = "`where` matches no data file";
+pub(crate) const NO_FILE: &str = "`where` matches no data file";
 
 pub struct PartitionFilter {
     condition: SqlCondition,
@@ -66,7 +66,7 @@ impl PartitionFilter {
             layout.columns.push(Heading { name: (*name).to_owned(), kind, presence: Presence::Own });
             chunk.columns.push(Some(Cells::of(series)));
         }
-        require_any(self.evaluate(&layout, &chunk)?)
+        Some(self.evaluate(&layout, &chunk)?).filter(|picked| picked.contains(&true)).ok_or_else(|| NO_FILE.to_owned())
     }
 
     /// Returns whether the condition holds for each file under `key=value` folders, whose values are read by the types
@@ -92,7 +92,7 @@ impl PartitionFilter {
             Ok(holds)
         });
         let holds = holds.map_err(|stop| stop.to_string())?;
-        require_any(partitions.of_file.iter().map(|partition| holds[*partition]).collect())
+        Ok(partitions.of_file.iter().map(|partition| holds[*partition]).collect())
     }
 
     /// A value that cannot be read, or an error in the condition, must not make a file drop out unnoticed.
@@ -113,8 +113,4 @@ impl PartitionFilter {
 
 fn not_of_its_type(column: &str) -> String {
     format!("a value of the partition column `{column}` is not of its type, so `where` cannot be evaluated")
-}
-
-fn require_any(picked: Vec<bool>) -> Result<Vec<bool>, String> {
-    if picked.contains(&true) { Ok(picked) } else { Err(NO_FILE.to_owned()) }
 }

@@ -1,6 +1,6 @@
 //! `sluice infer`: drafts a contract from samples.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use sluice_engine::Settings;
@@ -21,7 +21,7 @@ pub struct InferArgs {
     /// in a folder are one batch together
     #[arg(required = true, value_name = "SAMPLE")]
     samples: Vec<PathBuf>,
-    /// The contract's name [default: the first sample's file name]
+    /// The contract's name [default: that of the first sample]
     #[arg(long)]
     name: Option<String>,
     /// The sheet of a workbook that has several
@@ -33,10 +33,10 @@ pub struct InferArgs {
 
 pub fn run(arguments: InferArgs) -> Outcome {
     let settings = Settings { samples: 0, limits: arguments.limits.limits(), ..Settings::at(crate::clock::now()) };
-    let file_name = arguments.samples[0].file_name().and_then(|name| name.to_str());
-    let inference = Inference::new(arguments.name, file_name, arguments.sheet)?;
     let open = |path: &PathBuf| LocalBatch::at(path, &settings.limits);
     let batches = arguments.samples.iter().map(open).collect::<Result<Vec<_>, _>>()?;
+    let file_name = name_of_sample(&arguments.samples[0], &batches[0]);
+    let inference = Inference::new(arguments.name, file_name.as_deref(), arguments.sheet)?;
     let mut samples = Vec::new();
     for (path, batch) in arguments.samples.iter().zip(&batches) {
         let mut parts = batch.parts.clone();
@@ -53,6 +53,13 @@ pub fn run(arguments: InferArgs) -> Outcome {
         &drafted.map_err(|cause| Failure::new(Exit::Unreadable, format!("the sample is unreadable: {cause}")))?,
     )?;
     Ok(Exit::Success)
+}
+
+/// An Iceberg table that is given by a file in its `metadata` folder has the name of the folder above that.
+fn name_of_sample(path: &Path, batch: &LocalBatch) -> Option<String> {
+    let path = std::path::absolute(path).ok()?;
+    let named = if batch.table.is_some() && path.is_file() { path.ancestors().nth(2)? } else { &path };
+    Some(named.file_name()?.to_str()?.to_owned())
 }
 
 /// Whether two files lie in one folder, and are named as Spark, Hadoop or Hive name the pieces of one result.

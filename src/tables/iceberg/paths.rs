@@ -34,9 +34,11 @@ impl Paths {
     }
 
     pub fn moved_from(&self) -> Option<String> {
-        // The scheme is left out, since `s3a` and `s3` name the same place.
         let place = |url: &Url| storage::name_of(url, url).split_off(url.scheme().len());
-        let is_here = |stated: Url| place(&storage::join(&stated, [""])) == place(&self.root);
+        let is_here = |stated: Url| {
+            storage::are_same_store(stated.scheme(), self.root.scheme())
+                && place(&storage::join(&stated, [""])) == place(&self.root)
+        };
         self.location.clone().filter(|location| !parse(location).is_some_and(is_here))
     }
 

@@ -118,6 +118,23 @@ async fn where_picks_the_files_before_any_is_read() {
 }
 
 #[test]
+fn an_unfinished_job_stops_only_a_run_that_could_pick_its_partition() {
+    for (sign, blocked, allowed) in [
+        ("day=2/_temporary/0/a.csv", "day>=1", Some("day=1")),
+        ("day=2/desk=a/_started_7", "desk='a'", Some("day=1")),
+        ("day=1/_temporary/0/desk=b/a.csv", "desk='a'", None),
+        ("_temporary/0/day=2/desk=a/a.csv", "day=1", None),
+    ] {
+        let contract = "name: c\nschema: {id: String, day: Int64, desk: String}";
+        let workdir = Workdir::with_files(&[("c.yaml", contract), ("feed/day=1/desk=a/a.csv", "id\na\n")]);
+        workdir.write(&format!("feed/{sign}"), "");
+        let run = |condition| workdir.run(&format!("validate c.yaml feed --where {condition}"));
+        assert_contains(&run(blocked).stdout, "still writing");
+        assert!(allowed.is_none_or(|condition| run(condition).status == 0), "{sign}");
+    }
+}
+
+#[test]
 fn folders_keep_their_own_spelling() {
     let contract = "name: c\nschema: {id: String, day: Date}\nread: {date_format: \"%d/%m/%Y\"}";
     let workdir = Workdir::with_files(&[
@@ -132,11 +149,12 @@ fn folders_keep_their_own_spelling() {
 #[test]
 fn a_draft_has_the_folders_columns() {
     let workdir = Workdir::with_files(&[
-        ("feed/day=2026-03-01/a.csv", "id,n\na,1\n"),
-        ("feed/day=2026-03-02/a.csv", "id,n\nb,2\n"),
+        ("feed/day=2026-03-01/at=2026-03-01T09%3A00%3A00Z/a.csv", "id,n\na,1\n"),
+        ("feed/day=2026-03-02/at=2026-03-02T09%3A00%3A00Z/a.csv", "id,n\nb,2\n"),
     ]);
     let draft = workdir.run("infer feed").stdout;
-    assert_contains(&draft, "day: Date");
+    assert_contains(&draft, "day: Date\n");
+    assert_contains(&draft, "at: Datetime");
     workdir.write("draft.yaml", draft);
     assert_eq!(workdir.run("validate draft.yaml feed").status, 0);
 }

@@ -1,6 +1,6 @@
 //! Which files of a folder or prefix make up a batch. The command line and every kind of source use these rules.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,7 @@ use sluice_contract::report::Notice;
 
 use super::hive::is_partition_folder;
 use super::{Label, Part};
+use crate::partition_filter::NO_FILE;
 
 /// The log folders in which table formats record which files belong to a table. Each comes with the table's description
 /// for messages, and with what to do instead of reading its files.
@@ -57,9 +58,12 @@ fn is_hidden_folder(folder: &str) -> bool {
 #[derive(Default)]
 pub struct Listing {
     left_out: BTreeSet<String>,
-    /// Databricks writes `_started_ID` before the files of a job, and `_committed_ID` after them.
-    started: BTreeSet<String>,
-    committed: BTreeSet<String>,
+    /// The folders that have files in a staging folder, each with that one's name.
+    staged: BTreeMap<String, String>,
+    /// Databricks writes `_started_ID` before the files of a job, and `_committed_ID` after them. These are their
+    /// folders and ids.
+    started: BTreeSet<(String, String)>,
+    committed: BTreeSet<(String, String)>,
 }
 
 impl Listing {
@@ -67,8 +71,10 @@ impl Listing {
     pub fn add(&mut self, name: &str) -> Result<bool, String> {
         refuse_table_log(name)?;
         let (folders, file) = name.rsplit_once('/').unwrap_or(("", name));
-        if let Some(staging) = folders.split('/').find(|folder| STAGING.iter().any(|start| folder.starts_with(start))) {
-            return Err(unfinished(&format!("files under {staging:?}")));
+        let segments: Vec<_> = folders.split('/').collect();
+        if let Some(depth) = segments.iter().position(|folder| STAGING.iter().any(|start| folder.starts_with(start))) {
+            self.staged.insert(segments[..depth].join("/"), segments[depth].to_owned());
+            return Ok(false);
         }
         if file.ends_with("._COPYING_") && !folders.split('/').any(is_hidden_folder) {
             self.leave_out(name, "");
@@ -81,9 +87,9 @@ impl Listing {
         if let Some(depth) = folders.split('/').position(is_hidden_folder) {
             self.leave_out(folders.split_inclusive('/').take(depth + 1).collect::<String>().trim_end_matches('/'), "/");
         } else if let Some(job) = file.strip_prefix("_started_") {
-            self.started.insert(format!("{folders}/{job}"));
+            self.started.insert((folders.to_owned(), job.to_owned()));
         } else if let Some(job) = file.strip_prefix("_committed_") {
-            self.committed.insert(format!("{folders}/{job}"));
+            self.committed.insert((folders.to_owned(), job.to_owned()));
         } else if !is_marker && file.starts_with(['_', '.']) {
             self.leave_out(name, "");
         } else {
@@ -100,12 +106,17 @@ impl Listing {
         }
     }
 
-    /// Returns the files and folders that are neither data nor known markers. It fails if a job was started but not
-    /// committed.
-    pub fn finish(self) -> Result<Vec<String>, String> {
-        match self.started.is_subset(&self.committed) {
-            true => Ok(self.left_out.into_iter().collect()),
-            false => Err(unfinished("a `_started_` marker without its `_committed_`")),
+    /// Returns the files and folders that are neither data nor known markers. It fails if a job has not finished writing,
+    /// unless `filter` rules out the job's folder.
+    pub fn finish(self, filter: Option<FileFilter>) -> Result<Vec<String>, String> {
+        let staged = self.staged.iter().map(|(folder, staging)| (folder, format!("files under {staging:?}")));
+        let uncommitted = (self.started.difference(&self.committed))
+            .map(|(folder, _)| (folder, "a `_started_` marker without its `_committed_`".to_owned()));
+        // The filter fails if the folder lacks one of its columns. The job may then be writing a partition that it picks.
+        let is_ruled_out = |folder: &str| filter.is_some_and(|filter| filter(&[&format!("{folder}/")]) == Ok(vec![false]));
+        match staged.chain(uncommitted).find(|(folder, _)| !is_ruled_out(folder)) {
+            Some((_, sign)) => Err(unfinished(&sign)),
+            None => Ok(self.left_out.into_iter().collect()),
         }
     }
 }
@@ -174,6 +185,9 @@ impl<'a, T> DataFiles<'a, T> {
         if let Some(filter) = filter.filter(|_| !files.is_empty()) {
             let mut picked = filter(&files.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>())?.into_iter();
             files.retain(|_| picked.next() == Some(true));
+            if files.is_empty() {
+                return Err(NO_FILE.to_owned());
+            }
         }
         if files.len() > max_files { Err(too_many_files(max_files)) } else { Ok(files) }
     }
@@ -185,7 +199,7 @@ pub fn local_parts(folder: &Path, root: &Path, files: DataFiles<PathBuf>) -> Res
     refuse_enclosing_table(&folder.canonicalize()?, root)?;
     let mut walk = Walk { listing: Listing::default(), files };
     walk.enter(folder, "")?;
-    let left_out = walk.listing.finish().map_err(FolderError::Unreadable)?;
+    let left_out = walk.listing.finish(walk.files.filter).map_err(FolderError::Unreadable)?;
     let part = |(name, path): (String, PathBuf)| {
         // Opening a pipe or a device could block for ever.
         if !path.is_file() {

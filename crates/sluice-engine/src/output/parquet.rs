@@ -157,6 +157,14 @@ fn texts(name: &str, cells: impl Iterator<Item = Option<String>>) -> Series {
     cells.collect::<StringChunked>().with_name(name.into()).into_series()
 }
 
+/// Parquet cannot store a struct without fields, so such a column is written as JSON text.
+fn has_empty_struct(dtype: &DataType) -> bool {
+    match dtype.leaf_dtype() {
+        DataType::Struct(fields) => fields.is_empty() || fields.iter().any(|field| has_empty_struct(field.dtype())),
+        _ => false,
+    }
+}
+
 /// Builds the columns to write. Invalid rows are written as text, as they were sent, since an unreadable cell has no
 /// value of its column's type.
 pub(super) fn columns(selected: &SelectedRows) -> PolarsResult<Vec<Series>> {
@@ -165,7 +173,7 @@ pub(super) fn columns(selected: &SelectedRows) -> PolarsResult<Vec<Series>> {
         let mut is_selected = MutableBitmap::from_len_zeroed(block.is_valid.len());
         rows.iter().for_each(|row| is_selected.set(*row, true));
         let is_selected = BooleanChunked::from_bitmap(PlSmallStr::EMPTY, is_selected.freeze());
-        let valid = |column: &OutputColumn| match column.is_json {
+        let valid = |column: &OutputColumn| match column.is_json || has_empty_struct(column.series.dtype()) {
             true => Ok(texts(column.series.name(), rows.iter().map(|row| plain_text(column, *row)))),
             false => column.series.filter(&is_selected),
         };

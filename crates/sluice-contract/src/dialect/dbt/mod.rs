@@ -271,10 +271,10 @@ fn declare(descriptions: &[&Mapping], is_enforced: bool, table: &mut Table) {
     let Some(column) = descriptions.last() else { return };
     let name = name_of(column);
     let written = if is_enforced { column.require("data_type") } else { column.get("data_type") };
-    let kind = written.and_then(|field| {
+    let types = written.and_then(|field| {
         let name = field.spelling()?;
         let takes_anything = matches!(&*name.to_lowercase(), "variant" | "json" | "jsonb" | "super");
-        sql_type::parse(name).or_else(|| {
+        Some(sql_type::column_types(name)).filter(|types| !types.is_empty()).or_else(|| {
             let reason = format!("`{name}` is not a type that Sluice knows");
             match (takes_anything, is_enforced) {
                 (true, _) => {}
@@ -284,7 +284,7 @@ fn declare(descriptions: &[&Mapping], is_enforced: bool, table: &mut Table) {
             None
         })
     });
-    table.declare(&name, kind, &column.field);
+    table.declare(&name, types.unwrap_or_default(), &column.field);
     let is_marked = |meta: Field| {
         ["pii", "contains_pii", "sensitive"]
             .iter()

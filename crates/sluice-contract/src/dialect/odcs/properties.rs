@@ -115,7 +115,10 @@ impl<'a> Reader<'a> {
         let options = property.inner("logicalTypeOptions");
         let format = options.as_ref().and_then(|options| options.text("format")).unwrap_or_default();
         let instant = ColumnType::Datetime { unit: None, zone: Zone::Any };
-        let physical = property.text("physicalType").and_then(|name| sql_type::parse(&name));
+        let physical_name = property.text("physicalType").unwrap_or_default();
+        let (physical, physical_types) = (sql_type::parse(&physical_name), sql_type::column_types(&physical_name));
+        // Rules about an object's keys would not see the entries of a list, and so could not fail.
+        let is_map = physical_types == ColumnType::OF_MAP && options.is_none() && property.get("properties").is_none();
         vec![match property.text("logicalType").as_deref() {
             Some("string") => ColumnType::String,
             Some("integer") if matches!(&*format, "u64" | "i128" | "u128") => {
@@ -136,13 +139,14 @@ impl<'a> Reader<'a> {
             // A time of day with an offset has no type of its own.
             Some("time") if options.is_some_and(|options| options.flag("timezone", false)) => ColumnType::String,
             Some("time") => ColumnType::Time,
+            // Before version 3.2, a map has no logical type of its own.
+            Some("object") if is_map => return physical_types,
             Some("object") => ColumnType::Struct(None),
             Some("array" | "vector") => ColumnType::List(None),
-            // Parquet stores a map as a list of pairs.
-            Some(_) => return vec![ColumnType::Struct(None), ColumnType::List(None)],
+            Some(_) => return ColumnType::OF_MAP.to_vec(),
             None if property.get("properties").is_some() => ColumnType::Struct(None),
             None if property.get("items").is_some() => ColumnType::List(None),
-            None => return physical.into_iter().collect(),
+            None => return physical_types,
         }]
     }
 

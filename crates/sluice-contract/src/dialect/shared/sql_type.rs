@@ -30,6 +30,15 @@ pub fn parse(name: &str) -> Option<ColumnType> {
     })
 }
 
+/// Like [`parse`], for a whole column. The list is empty where that gives `None`, and has two types for a map.
+pub fn column_types(name: &str) -> Vec<ColumnType> {
+    let base = name.split(['(', '<']).next().unwrap_or_default();
+    match parse(name) {
+        None if base.trim().eq_ignore_ascii_case("map") => ColumnType::OF_MAP.to_vec(),
+        parsed => parsed.into_iter().collect(),
+    }
+}
+
 /// Reads `(precision, scale)`. What exceeds 38 digits is left open or capped, so that a longer value is a read error.
 fn decimal(base: &str, arguments: &str) -> ColumnType {
     let listed = arguments.trim_start().strip_prefix('(').and_then(|rest| rest.split(')').next()).unwrap_or_default();

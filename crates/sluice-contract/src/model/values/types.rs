@@ -97,6 +97,8 @@ impl Zone {
 impl ColumnType {
     pub const INT64: Self = Self::Integer { signed: true, bits: 64 };
     pub const FLOAT64: Self = Self::Float { bits: 64 };
+    /// A map is an object in JSON, and a list of its entries in Parquet and Avro.
+    pub const OF_MAP: [Self; 2] = [Self::Struct(None), Self::List(None)];
     pub const MAX_DIGITS: u8 = 38;
 
     pub fn named(name: &str) -> Option<Self> {
