@@ -19,6 +19,7 @@ use crate::compliance::Compliance;
 use crate::compliance::log::checkpoint::Trust;
 use crate::compliance::sealing::AuditSigner;
 use crate::feeds::Feeds;
+use crate::feeds::profile_cache::ProfileCache;
 use crate::gate::{self, Gate};
 use crate::http::base_path::BasePath;
 use crate::http::pending::PendingBytes;
@@ -27,6 +28,7 @@ use crate::pipelines::Pipelines;
 use crate::pipelines::verifications::Verifications;
 use crate::postgres;
 use crate::postgres::batcher::QueryBatcher;
+use crate::postgres::keyed_batcher::KeyedBatcher;
 use crate::postgres::private::PrivatePostgres;
 use crate::queue::Queue;
 use crate::registry::{self, Registry};
@@ -129,6 +131,7 @@ impl App {
             }),
         });
         let feeds = Arc::new(Feeds {
+            profiles: ProfileCache::default(),
             database: database.clone(),
             clock: clock.clone(),
             queue: queue.clone(),
@@ -148,7 +151,10 @@ impl App {
             registry: registry.clone(),
             gate: gate.clone(),
             feeds: feeds.clone(),
-            report_writer: QueryBatcher::start(&database, |on, reports| Box::pin(store_reports(on, reports))),
+            report_writer: QueryBatcher::start(&database, |on, reports| {
+                Box::pin(async move { store_reports(on, &reports.iter().collect::<Vec<_>>()).await })
+            }),
+            completions: KeyedBatcher::default(),
             queue_length: config.queue_length,
             allows_inline: config.workers > 0 && !config.stores_small_batches,
             keeps_batches: !config.retention.batches.is_zero(),

@@ -19,6 +19,7 @@ use url::Url;
 use uuid::Uuid;
 
 use super::deletion::{S3Versions, delete_every_version};
+use super::flusher::Flushing;
 use super::objects::{CLOUD_SCHEMES, Credentials, cloud_store, may_be_missing};
 use super::resume::resumable;
 use super::spool::{Spool, SpoolError, Spooled, private_folder, size_and_digest};
@@ -146,6 +147,11 @@ impl BatchStore {
         })
     }
 
+    /// How to write a file that will then be stored.
+    pub(super) fn flushing(&self) -> Flushing {
+        if matches!(self, Self::Folder(..)) { Flushing::Early } else { Flushing::Never }
+    }
+
     /// Stores a file, and returns once it would survive a power cut.
     pub async fn keep(&self, id: Uuid, batch: Spooled) -> anyhow::Result<LocalBatch> {
         match self {
@@ -201,7 +207,8 @@ impl BatchStore {
                     found => found?,
                 };
                 let path = object.meta.location.clone();
-                let spooled = spool.receive(resumable(store.clone(), path, None, object), u64::MAX).await;
+                let spooled =
+                    spool.receive(resumable(store.clone(), path, None, object), u64::MAX, Flushing::Never).await;
                 spooled.map(LocalBatch::Temporary).map_err(|error| match error {
                     SpoolError::Source(cause) => anyhow!(cause),
                     SpoolError::Disk(cause) => anyhow!(cause),

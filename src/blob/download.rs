@@ -15,6 +15,7 @@ use sluice_engine::input::folder::{self, DataFiles, FileFilter, FolderError, Lis
 use sluice_engine::input::{Label, Part, hive};
 
 use super::batches::Contents;
+use super::flusher::Flushing;
 use super::resume::resumable;
 use super::spool::{Spool, SpoolError, Spooled};
 use crate::tables::Selection;
@@ -99,7 +100,7 @@ impl Download<'_> {
         &self,
         bytes: impl stream::Stream<Item = Result<bytes::Bytes, FetchError>>,
     ) -> Result<Spooled, FetchError> {
-        self.spool.receive(bytes, self.limits.upload_bytes).await.map_err(|error| match error {
+        self.spool.receive(bytes, self.limits.upload_bytes, Flushing::Never).await.map_err(|error| match error {
             SpoolError::TooLarge => self.too_large(),
             SpoolError::Source(error) => error,
             SpoolError::Disk(error) => error.into(),

@@ -7,6 +7,7 @@ pub mod deletion;
 pub mod download;
 pub mod fetch;
 pub mod files;
+mod flusher;
 pub mod object_version;
 pub mod objects;
 pub mod resume;

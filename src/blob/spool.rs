@@ -11,6 +11,7 @@ use sluice_contract::model::{finish_digest, start_digest};
 use tempfile::{NamedTempFile, TempDir};
 use tokio::task::spawn_blocking;
 
+use super::flusher::{Flusher, Flushing};
 use super::stage::Stage;
 
 /// How many bytes are buffered before they are passed to a blocking thread.
@@ -74,13 +75,15 @@ impl Spool {
     }
 
     /// Writes a stream to a temporary file. Receiving, hashing and writing run concurrently.
-    pub async fn receive<E>(
+    pub(super) async fn receive<E>(
         &self,
         stream: impl Stream<Item = Result<Bytes, E>>,
         limit: u64,
+        flushing: Flushing,
     ) -> Result<Spooled, SpoolError<E>> {
         let (mut stream, folder) = (std::pin::pin!(stream.fuse()), self.folder().to_owned());
         let file = spawn_blocking(move || NamedTempFile::new_in(folder)).await.map_err(io::Error::other)??;
+        let mut flusher = (flushing == Flushing::Early).then(|| Flusher::new(file.as_file())).transpose()?;
         let mut writing = Stage::new(file, write_chunks);
         let mut hashing = Stage::new(start_digest(), |hasher, chunks| {
             chunks.iter().for_each(|chunk| hasher.update(chunk));
@@ -100,6 +103,12 @@ impl Spool {
             }
             writing.feed(gathered.clone()).await?;
             hashing.feed(gathered).await?;
+            if let Some(flusher) = &mut flusher {
+                flusher.advance_to(bytes).await?;
+            }
+        }
+        if let Some(flusher) = &mut flusher {
+            flusher.wait().await?;
         }
         Ok(Spooled { file: writing.finish().await?, bytes, digest: finish_digest(hashing.finish().await?) })
     }

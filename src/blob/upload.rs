@@ -68,7 +68,7 @@ impl Blobs {
     }
 
     pub async fn to_disk(&self, body: impl Stream<Item = Result<Bytes>>) -> Result<Spooled> {
-        self.spool.receive(body, self.limits.upload_bytes).await.map_err(|error| match error {
+        self.spool.receive(body, self.limits.upload_bytes, self.batches.flushing()).await.map_err(|error| match error {
             SpoolError::TooLarge => self.upload_too_large(),
             SpoolError::Source(error) => error,
             SpoolError::Disk(error) => storage_error(&error.into()),

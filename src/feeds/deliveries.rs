@@ -1,64 +1,63 @@
-//! Adds a delivery to its feed's history.
+//! Adds deliveries to their feed's history.
 
-use sluice_contract::model::Tz;
+use sluice_contract::report::Report;
 use sluice_contract::report::partition::Delivery;
-use sluice_contract::report::state::{Pinned, StateDelta};
+use sluice_contract::report::state::Pinned;
 use sluice_contract::report::window::Arrival;
-use sluice_contract::report::{Report, Summary};
 
+use super::store::acceptances::NewAcceptance;
 use super::{Feeds, store};
 use crate::alerts::payload::AlertData;
 use crate::error::{Result, ServiceError};
-use crate::postgres::Tx;
+use crate::postgres::{Tx, column};
 
 impl Feeds {
-    /// Stores a delivery's history entry and check outcomes, and appends it to the feed's history if it was accepted.
+    /// Stores the history entries and check outcomes of one feed's deliveries, and appends those that were accepted to its
+    /// history.
     ///
-    /// Fails with `HistoryConflict` if its verdict depends on the history and another delivery was accepted or
-    /// recalled first.
-    pub async fn record_delivery(
-        &self,
-        tx: &mut Tx,
-        Report { summary, history_entry, .. }: &Report,
-        delivery: &Delivery,
-    ) -> Result<()> {
-        let Some(history_entry) = history_entry else { return Ok(()) };
-        store::acceptances::add_history_entry(tx, summary.id, history_entry).await?;
-        if summary.weakened.is_empty() {
-            store::marks::add_marks(tx, summary, &history_entry.marks).await?;
+    /// Fails with `HistoryConflict` if a verdict depends on the history and another delivery was accepted or recalled
+    /// first.
+    pub async fn record_deliveries(&self, tx: &mut Tx, deliveries: &[(&Report, Delivery)]) -> Result<()> {
+        let (mut entries, mut accepted) = (Vec::new(), Vec::new());
+        for (Report { summary, history_entry, .. }, delivery) in deliveries {
+            let entry = history_entry.as_ref().map(|entry| (summary, entry));
+            entries.extend(entry);
+            accepted.extend(entry.filter(|_| delivery.passed_in_full()));
         }
-        if let Some(profile) = &history_entry.profile {
-            store::profiles::add_profile(tx, summary.id, profile).await?;
-        }
-        if delivery.passed_in_full() {
-            let length = self.accept(tx, summary, &history_entry.deltas, history_entry.schedule_zone).await?;
-            if history_entry.depends_on_history
-                && summary.pinned.as_ref().and_then(|pinned| pinned.history) != Some(length)
-            {
-                return Err(ServiceError::HistoryConflict);
+        store::acceptances::add_history_entries(tx, &entries).await?;
+        store::marks::add_marks(tx, &entries).await?;
+        store::profiles::add_profiles(tx, &entries).await?;
+        if !accepted.is_empty() {
+            let acceptances = column(&accepted, |(summary, entry)| NewAcceptance {
+                summary,
+                deltas: &entry.deltas,
+                schedule_zone: entry.schedule_zone,
+            });
+            for (length, (summary, entry)) in (self.accept(tx, &acceptances).await?..).zip(accepted) {
+                if entry.depends_on_history && summary.pinned.as_ref().and_then(|pinned| pinned.history) != Some(length)
+                {
+                    return Err(ServiceError::HistoryConflict);
+                }
             }
         }
-        match summary.pinned.as_ref().filter(|_| history_entry.needs_prior_state) {
-            Some(pinned) => require_no_recall_since(tx, &summary.contract.name, pinned).await,
-            None => Ok(()),
+        for (summary, entry) in entries {
+            if let Some(pinned) = summary.pinned.as_ref().filter(|_| entry.needs_prior_state) {
+                require_no_recall_since(tx, &summary.contract.name, pinned).await?;
+            }
         }
+        Ok(())
     }
 
-    /// Appends a delivery to its feed's history, and returns the history's previous length. `schedule_zone` is the time zone
-    /// of the feed's windows, if it has any.
-    pub async fn accept(
-        &self,
-        tx: &mut Tx,
-        summary: &Summary,
-        deltas: &[StateDelta],
-        schedule_zone: Option<Tz>,
-    ) -> Result<u64> {
-        let length = store::acceptances::add_acceptance(tx, summary, deltas, self.clock.now()).await?;
-        if let Some((zone, partition)) =
-            schedule_zone.zip(summary.batch.partition.clone()).filter(|_| !summary.backfill)
-        {
-            let arrival = Arrival { validation: summary.id, partition, submitted_at: summary.submitted_at };
-            self.alert_if_late(tx, (&summary.feed(), zone), &arrival, AlertData::about(summary)).await?;
+    /// Appends one or more deliveries to their feed's history, and returns the history's previous length.
+    pub async fn accept(&self, tx: &mut Tx, acceptances: &[NewAcceptance<'_>]) -> Result<u64> {
+        let length = store::acceptances::add_acceptances(tx, acceptances, self.clock.now()).await?;
+        for NewAcceptance { summary, schedule_zone, .. } in acceptances {
+            if let Some((zone, partition)) =
+                schedule_zone.zip(summary.batch.partition.clone()).filter(|_| !summary.backfill)
+            {
+                let arrival = Arrival { validation: summary.id, partition, submitted_at: summary.submitted_at };
+                self.alert_if_late(tx, (&summary.feed(), zone), &arrival, AlertData::about(summary)).await?;
+            }
         }
         Ok(length)
     }

@@ -61,7 +61,7 @@ impl Feeds {
         let mut comparable = comparable.into_iter().flatten();
         earlier.retain(|_| comparable.next() == Some(true));
         earlier.truncate(count);
-        Ok(store::profiles::with_profiles(&self.database, &earlier).await?)
+        Ok(store::profiles::with_profiles(&self.database, &earlier, &self.profiles).await?)
     }
 
     /// Returns the tables that `rule` reads. The first day is the batch's own.

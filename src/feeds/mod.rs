@@ -6,6 +6,7 @@ pub mod earlier_partitions;
 pub mod inheritance;
 pub mod late_arrivals;
 pub mod prior_state;
+pub mod profile_cache;
 pub mod recalls;
 pub mod reference_lookup;
 pub mod references;
@@ -23,6 +24,7 @@ use crate::postgres::Database;
 use crate::queue::Queue;
 use crate::registry::Registry;
 use crate::runner::Runner;
+use profile_cache::ProfileCache;
 
 /// Keeps each feed's history, and loads the prior state that a validation needs.
 pub struct Feeds {
@@ -33,4 +35,5 @@ pub struct Feeds {
     pub runner: Arc<Runner>,
     pub alerts: Arc<Alerts>,
     pub registry: Arc<Registry>,
+    pub profiles: ProfileCache,
 }

@@ -184,7 +184,7 @@ impl Feeds {
                 Ok((mut deltas, Some(folder))) => {
                     deltas.retain(|delta| !delta.is_snapshot);
                     self.store_deltas(&mut deltas, folder.path()).await?;
-                    store::recalls::add_values(&self.database, id, &deltas).await?;
+                    store::acceptances::add_values(&self.database, id, &deltas).await?;
                 }
                 Ok((_, None)) | Err(ServiceError::BatchGone | ServiceError::TableGone(_)) => {}
                 Err(error) => return Err(error),

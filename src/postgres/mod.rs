@@ -4,6 +4,7 @@ pub mod batcher;
 mod connection;
 mod error;
 mod executor;
+pub mod keyed_batcher;
 mod pool;
 pub mod private;
 mod session;
@@ -29,8 +30,18 @@ pub fn parse_url(url: &str) -> anyhow::Result<PgConnectOptions> {
 
 /// Takes an advisory lock on `name`, which lasts until the transaction ends.
 pub async fn lock(tx: &mut Connection, name: &impl Serialize) -> Result<()> {
-    let name = serde_json::json!(name).to_string();
-    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtextextended($1, 0))", name).execute(tx).await?;
+    lock_all(tx, std::slice::from_ref(name)).await
+}
+
+/// Like [`lock`], for several names. They are locked in sorted order, so that two callers cannot deadlock.
+pub async fn lock_all(tx: &mut Connection, names: &[impl Serialize]) -> Result<()> {
+    let mut names: Vec<_> = names.iter().map(|name| serde_json::json!(name).to_string()).collect();
+    names.sort();
+    let query = sqlx::query!(
+        "SELECT FROM unnest((SELECT $1::text[])) AS name, pg_advisory_xact_lock(hashtextextended(name, 0))",
+        &names
+    );
+    query.execute(tx).await?;
     Ok(())
 }
 
@@ -47,6 +58,11 @@ pub fn like(patterns: &[&str]) -> Vec<String> {
     let translated =
         |pattern: &&str| pattern.strip_suffix('*').map_or_else(|| literal(pattern), |start| literal(start) + "%");
     patterns.iter().filter(|pattern| !pattern.contains('\0')).map(translated).collect()
+}
+
+/// Returns one field of every row, as a parameter for `unnest`.
+pub fn column<'r, Row, Field>(rows: &'r [Row], field: impl Fn(&'r Row) -> Field) -> Vec<Field> {
+    rows.iter().map(field).collect()
 }
 
 pub fn to_bytes(document: &impl Serialize) -> Result<Vec<u8>> {

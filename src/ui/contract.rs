@@ -194,6 +194,7 @@ async fn visible_profiles(
     let scope = Scope { dataset: Some(dataset.name.clone()), ..Scope::default() };
     let known = Plan::new(contract.clone(), Vec::new(), scope)?.known_columns();
     for ProfiledDelivery { profile, .. } in &mut deliveries {
+        let profile = Arc::make_mut(profile);
         profile.columns.retain(|name, _| known.contains(name));
         let hidden = profile
             .columns

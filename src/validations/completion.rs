@@ -6,14 +6,16 @@ use sluice_contract::model::versions::lifecycle::Status;
 use sluice_contract::model::versions::version;
 use sluice_contract::report::partition::{Action, Decision, Delivery, Partition, PartitionStatus};
 use sluice_contract::report::{Report, State, Summary, Verdict};
+use uuid::Uuid;
 
 use super::Validations;
+use super::shared_commits::Completion;
 use super::store::reports::{FinalReport, ReportOrigin, store_reports};
 use crate::alerts::outbox::{Payloads, subscribed_type};
 use crate::alerts::payload::{AlertData, BatchAlert, EventType, LastGood};
 use crate::alerts::store::webhooks::{Webhook, WebhookFormat};
 use crate::error::Result;
-use crate::gate;
+use crate::gate::store::partitions;
 use crate::postgres::Tx;
 use crate::queue::job::JobKind;
 
@@ -44,20 +46,13 @@ pub fn has_cleared(before: &Partition, after: &Partition) -> bool {
 impl Validations {
     /// Stores a final report with its delivery and alerts. Returns false if the validation has already ended, the
     /// worker's lease is lost, or the idempotency key is taken.
-    pub async fn store_report(&self, report: &Report, origin: ReportOrigin) -> Result<bool> {
+    pub async fn store_report(self: &Arc<Self>, report: &Report, origin: ReportOrigin) -> Result<bool> {
         let final_report = FinalReport::new(report, origin)?;
         let is_stored = match self.alert_targets(&report.summary).await? {
             // Most reports need nothing else, so those that end together share one commit.
             None => self.report_writer.ask(final_report).await?,
             Some(webhooks) => {
-                let mut tx = self.database.begin().await?;
-                let is_stored = store_reports(&mut tx, vec![final_report]).await?[0];
-                if is_stored {
-                    self.deliver_and_alert(&mut tx, report, &webhooks).await?;
-                    tx.commit().await?;
-                    self.queue.wake(JobKind::WebhookMessage);
-                }
-                is_stored
+                self.complete_with_others(Completion { report: report.clone(), final_report, webhooks }).await?
             }
         };
         if is_stored {
@@ -80,26 +75,51 @@ impl Validations {
         Ok((summary.batch.partition.is_some() || webhooks.iter().any(is_subscribed)).then_some(webhooks))
     }
 
-    /// Records the delivery, if the validation is one, and enqueues its alerts and lineage events.
-    async fn deliver_and_alert(&self, tx: &mut Tx, report: &Report, webhooks: &[Webhook]) -> Result<()> {
-        let (summary, mut holds) = (&report.summary, false);
-        if let Some((key, delivery)) = Delivery::of(summary) {
-            let before = Partition::of(key.clone(), gate::store::partitions::lock_partition(tx, &key).await?);
-            gate::store::partitions::add_delivery(tx, &key, &delivery).await?;
-            let after = gate::store::partitions::refresh_holds(tx, &key).await?;
-            // This locks the whole feed until the commit, so it comes as late as it can.
-            self.feeds.record_delivery(tx, report, &delivery).await?;
-            holds = after.open_hold() == Some(summary.id);
-            if has_cleared(&before, &after) {
+    /// Stores reports of one feed in one transaction, and returns whether each was stored. No two may be for the same
+    /// partition.
+    pub(super) async fn complete(&self, group: &[Completion]) -> Result<Vec<bool>> {
+        let mut tx = self.database.begin().await?;
+        let final_reports: Vec<_> = group.iter().map(|completion| &completion.final_report).collect();
+        let are_stored = store_reports(&mut tx, &final_reports).await?;
+        let stored: Vec<_> =
+            group.iter().zip(&are_stored).filter_map(|(one, is_stored)| is_stored.then_some(one)).collect();
+        let holds = self.deliver(&mut tx, &stored.iter().map(|one| &one.report).collect::<Vec<_>>()).await?;
+        for Completion { report, webhooks, .. } in stored {
+            let types = event_types(&report.summary, holds.contains(&report.summary.id));
+            if webhooks.iter().any(|webhook| subscribed_type(webhook, types).is_some()) {
+                let payloads = self.alert_payload(&mut tx, report).await?;
+                self.alerts.enqueue_for(&mut tx, webhooks, types, &payloads).await?;
+            }
+            self.alerts.enqueue_lineage(&mut tx, webhooks, report).await?;
+        }
+        tx.commit().await?;
+        self.queue.wake(JobKind::WebhookMessage);
+        Ok(are_stored)
+    }
+
+    /// Records those of the reports that are deliveries. Returns the validations that now hold their partitions.
+    async fn deliver(&self, tx: &mut Tx, reports: &[&Report]) -> Result<Vec<Uuid>> {
+        let (keys, delivered): (Vec<_>, Vec<_>) = reports
+            .iter()
+            .filter_map(|report| Delivery::of(&report.summary).map(|(key, delivery)| (key, (*report, delivery))))
+            .unzip();
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let earlier = partitions::lock_partitions(tx, &keys).await?;
+        partitions::add_deliveries(tx, &keys, &delivered.iter().map(|(_, delivery)| delivery).collect::<Vec<_>>())
+            .await?;
+        let refreshed = partitions::refresh_holds(tx, &keys).await?;
+        // This locks the whole feed until the commit, so it comes as late as it can.
+        self.feeds.record_deliveries(tx, &delivered).await?;
+        for (((report, _), after), (key, earlier)) in
+            delivered.iter().zip(&refreshed).zip(keys.into_iter().zip(earlier))
+        {
+            if has_cleared(&Partition::of(key, earlier), after) {
                 self.alert_partition(tx, &[EventType::Cleared], report, after.status, None).await?;
             }
         }
-        let types = event_types(summary, holds);
-        if webhooks.iter().any(|webhook| subscribed_type(webhook, types).is_some()) {
-            let payloads = self.alert_payload(tx, report).await?;
-            self.alerts.enqueue_for(tx, webhooks, types, &payloads).await?;
-        }
-        self.alerts.enqueue_lineage(tx, webhooks, report).await
+        Ok(refreshed.iter().filter_map(Partition::open_hold).collect())
     }
 
     /// Builds a report's alert in two forms: with its cell values, and with them masked.
@@ -107,14 +127,13 @@ impl Validations {
         let (summary, contract) = (&report.summary, &report.summary.contract);
         let (version, link) =
             (contract.version.clone().unwrap_or_default(), |id| self.alerts.link(&format!("/validations/{id}")));
-        let last_good =
-            gate::store::partitions::last_good(tx, summary, &version::line_of(&version)).await?.map(|good| LastGood {
-                validation: good.id,
-                partition: good.batch.partition,
-                digest: good.batch.digest,
-                submitted_at: good.submitted_at,
-                link: link(good.id),
-            });
+        let last_good = partitions::last_good(tx, summary, &version::line_of(&version)).await?.map(|good| LastGood {
+            validation: good.id,
+            partition: good.batch.partition,
+            digest: good.batch.digest,
+            submitted_at: good.submitted_at,
+            link: link(good.id),
+        });
         let data = |report: &Report| AlertData {
             batch: Some(BatchAlert::of(report, last_good.clone())),
             link: link(summary.id),

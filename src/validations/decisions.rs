@@ -11,6 +11,7 @@ use crate::alerts::payload::EventType;
 use crate::auth::rights::Caller;
 use crate::error::{Result, ServiceError};
 use crate::feeds::deliveries::require_no_recall_since;
+use crate::feeds::store::acceptances::NewAcceptance;
 use crate::feeds::value_history::ReleaseDeltas;
 use crate::parameters::require_reason;
 use crate::postgres::Tx;
@@ -94,7 +95,8 @@ impl Validations {
         release: Option<&ReleaseDeltas>,
     ) -> Result<RecordedDecision> {
         let mut tx = self.database.begin().await?;
-        let deliveries = gate::store::partitions::lock_partition(&mut tx, key).await?;
+        let keys = std::slice::from_ref(key);
+        let deliveries = gate::store::partitions::lock_partitions(&mut tx, keys).await?.remove(0);
         let delivery = deliveries.iter().find(|known| known.validation == decision.validation).cloned();
         let delivery = delivery.ok_or_else(|| not_held("it is not a delivery"))?;
         let copies = deliveries.iter().filter(|other| other.is_copy_of(&delivery) && other.is_accepted());
@@ -115,7 +117,7 @@ impl Validations {
                 recalled.push(validation);
             }
         }
-        let partition = gate::store::partitions::refresh_holds(&mut tx, key).await?;
+        let partition = gate::store::partitions::refresh_holds(&mut tx, keys).await?.remove(0);
         if decision.effective {
             if decision.action == Action::Release {
                 self.apply_release(&mut tx, report, contract, release).await?;
@@ -151,7 +153,7 @@ impl Validations {
     ) -> Result<()> {
         let ReleaseDeltas { deltas, pinned } = release.ok_or(ServiceError::HistoryConflict)?;
         let schedule_zone = contract.dataset(Some(&summary.contract.dataset))?.schedule_zone();
-        let length = self.feeds.accept(tx, summary, deltas, schedule_zone).await?;
+        let length = self.feeds.accept(tx, &[NewAcceptance { summary, deltas, schedule_zone }]).await?;
         match pinned {
             Some(pinned) if pinned.history != Some(length) => Err(ServiceError::HistoryConflict),
             Some(pinned) => require_no_recall_since(tx, &summary.contract.name, pinned).await,

@@ -9,6 +9,7 @@ pub mod previews;
 pub mod reports;
 pub mod routes;
 pub mod rows;
+pub mod shared_commits;
 pub mod store;
 pub mod stored_runs;
 pub mod submission;
@@ -16,17 +17,22 @@ pub mod worker;
 
 use std::sync::Arc;
 
+use sluice_contract::report::state::Feed;
+
 use crate::alerts::Alerts;
 use crate::blob::Blobs;
 use crate::clock::Clock;
+use crate::error::Result;
 use crate::feeds::Feeds;
 use crate::gate::Gate;
 use crate::metrics::Metrics;
 use crate::postgres::Database;
 use crate::postgres::batcher::QueryBatcher;
+use crate::postgres::keyed_batcher::KeyedBatcher;
 use crate::queue::Queue;
 use crate::registry::Registry;
 use crate::runner::Runner;
+use shared_commits::Completion;
 use store::reports::FinalReport;
 
 /// Takes batches in, validates them and stores their reports.
@@ -42,6 +48,7 @@ pub struct Validations {
     pub gate: Arc<Gate>,
     pub feeds: Arc<Feeds>,
     pub report_writer: QueryBatcher<FinalReport, bool>,
+    pub completions: KeyedBatcher<Feed, Completion, Result<bool>>,
     /// How many validations may be queued or running.
     pub queue_length: u64,
     /// Whether a small upload may skip the queue.

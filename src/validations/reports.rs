@@ -62,7 +62,7 @@ impl Validations {
     }
 
     /// Cancels a validation immediately. Its worker notices when it next renews its lease, and its result is discarded.
-    pub async fn cancel(&self, id: Uuid, caller: &str) -> Result<Report> {
+    pub async fn cancel(self: &Arc<Self>, id: Uuid, caller: &str) -> Result<Report> {
         let Report { summary, beside, .. } = self.report(id).await?;
         // Cancel the secondary validations first, since they would start as soon as the primary's job is gone.
         let open = beside.into_iter().filter(|_| !summary.state.is_final()).chain([summary.clone()]);

@@ -86,7 +86,7 @@ impl Validations {
 }
 
 async fn run_job(
-    validations: &Validations,
+    validations: &Arc<Validations>,
     Job { lease, attempt: number, lane, instructions, .. }: Job,
     slot: Slot,
 ) -> anyhow::Result<()> {
@@ -121,7 +121,11 @@ async fn run_job(
 }
 
 /// Stores the attempt's report, or puts the job back in the queue.
-async fn record_outcome(validations: &Validations, job: &ValidationJob, outcome: AttemptOutcome) -> anyhow::Result<()> {
+async fn record_outcome(
+    validations: &Arc<Validations>,
+    job: &ValidationJob,
+    outcome: AttemptOutcome,
+) -> anyhow::Result<()> {
     let outcome = match outcome {
         AttemptOutcome::Failed(cause) if job.attempt >= MAX_ATTEMPTS => {
             errored(validations, job, format!("{cause} ({MAX_ATTEMPTS} attempts)"))

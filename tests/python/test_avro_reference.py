@@ -173,7 +173,10 @@ def test_a_record_without_fields_is_written_to_parquet_as_json(tmp_path):
         {
             **{"apiVersion": "v3.1.0", "kind": "DataContract", "id": "c", "version": "1.0.0", "status": "active"},
             "schema": [
-                {"name": "c", "properties": [{"name": "tags", "logicalType": "object", "physicalType": "MAP<TEXT,INT>"}]}
+                {
+                    "name": "c",
+                    "properties": [{"name": "tags", "logicalType": "object", "physicalType": "MAP<TEXT,INT>"}],
+                }
             ],
         },
         {"version": 2, "models": [{"name": "c", "columns": [{"name": "tags", "data_type": "map(varchar, int)"}]}]},

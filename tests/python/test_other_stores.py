@@ -9,8 +9,6 @@ import random
 import uuid
 from urllib.parse import urlsplit
 
-import pyarrow as pa
-import pyarrow.dataset as ds
 import pytest
 import test_delta_reference as delta
 import test_iceberg_reference as iceberg
@@ -72,10 +70,10 @@ def test_iceberg_on_google(seed, tmp_path):
 
 
 def test_a_folder_is_not_mistaken_for_the_empty_blob_that_stands_for_it(azure, tmp_path):
-    rows, folder = pa.table({"id": [1, 2], "day": [30, 31]}), f"lake/{uuid.uuid4()}"
-    ds.write_dataset(rows, folder, format="parquet", partitioning=["day"], partitioning_flavor="hive", filesystem=azure)
-    azure.open_output_stream("lake/empty").close()
-    for name in (folder, f"{folder}/day=31"):
-        azure.copy_file("lake/empty", name)
-    assert read_on_server(f"az://{folder}", tmp_path).valid_rows() == comparable(rows)
+    folder = f"lake/{uuid.uuid4()}"
+    files = {"": b"", "/day=30": b"", "/day=30/a.csv": b"id\n1\n", "/day=31": b"", "/day=31/a.csv": b"id\n2\n"}
+    for name, content in files.items():
+        with azure.open_output_stream(folder + name) as file:
+            file.write(content)
+    assert read_on_server(f"az://{folder}", tmp_path).ids() == [1, 2]
     assert read_on_server(f"az://{folder}", tmp_path, where="day = 31").ids() == [2]

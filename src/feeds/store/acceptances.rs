@@ -1,12 +1,13 @@
 //! Adds accepted deliveries to a feed's history, and finds how long that is.
 
 use chrono::{DateTime, Utc};
+use sluice_contract::model::Tz;
 use sluice_contract::report::Summary;
 use sluice_contract::report::state::{Feed, HistoryEntry, InheritedHistory, StateDelta};
-
+use sqlx::PgExecutor;
 use uuid::Uuid;
 
-use crate::postgres::{self, Connection, Database, Result, from_bytes, to_bytes};
+use crate::postgres::{self, Connection, Database, Result, column, from_bytes, to_bytes};
 
 /// An accepted delivery. `place` is its position in the feed's history, counted from 1.
 #[derive(Debug, Clone)]
@@ -96,60 +97,86 @@ pub async fn accepted_summary(database: &Database, validation: Uuid) -> Result<S
     )
 }
 
-pub async fn add_history_entry(tx: &mut Connection, validation: Uuid, entry: &HistoryEntry) -> Result<()> {
+pub async fn add_history_entries(tx: &mut Connection, entries: &[(&Summary, &HistoryEntry)]) -> Result<()> {
     let query = sqlx::query!(
-        "INSERT INTO delivery_traces (validation_id, writing, dropped) VALUES ($1, $2, $3)",
-        validation,
-        to_bytes(&entry.format_profile)?,
-        entry.dropped
+        "INSERT INTO delivery_traces (validation_id, writing, dropped)
+         SELECT * FROM unnest($1::uuid[], $2::bytea[], $3::bytea[])",
+        column(entries, |(summary, _)| summary.id) as _,
+        entries.iter().map(|(_, entry)| to_bytes(&entry.format_profile)).collect::<Result<Vec<_>>>()? as _,
+        column(entries, |(_, entry)| entry.dropped.as_deref()) as _
     );
     query.execute(&mut *tx).await?;
     Ok(())
 }
 
-/// Appends a delivery to its feed's history, and returns the history's previous length. The feed stays locked until the
-/// transaction ends.
-pub async fn add_acceptance(
-    tx: &mut Connection,
-    summary: &Summary,
-    deltas: &[StateDelta],
-    at: DateTime<Utc>,
-) -> Result<u64> {
-    let feed = summary.feed();
+pub struct NewAcceptance<'a> {
+    pub summary: &'a Summary,
+    pub deltas: &'a [StateDelta],
+    /// The time zone of the feed's windows, if it has any.
+    pub schedule_zone: Option<Tz>,
+}
+
+/// Appends one or more deliveries to their feed's history, and returns the history's previous length. The feed stays
+/// locked until the transaction ends.
+pub async fn add_acceptances(tx: &mut Connection, all: &[NewAcceptance<'_>], at: DateTime<Utc>) -> Result<u64> {
+    let (feed, summaries) = (all[0].summary.feed(), &column(all, |one| one.summary));
     postgres::lock(tx, &feed).await?;
 
     let query = sqlx::query_scalar!(
-        r#"WITH files AS (
-               INSERT INTO remembered_files (validation_id, file, memory, digest)
-               SELECT $4, * FROM unnest($10::uuid[], $11::text[], $12::text[])
-           ), claimed AS (
-               DELETE FROM loose_files WHERE file = ANY($10)
+        r#"WITH last AS (
+               -- With `max`, the planner reads all of a feed that its statistics do not know yet.
+               SELECT coalesce((
+                   SELECT place FROM acceptances WHERE (contract, dataset, line) = ($1, $2, $3) ORDER BY place DESC LIMIT 1
+               ), 0) AS place
+           ), added AS (
+               INSERT INTO acceptances (
+                   contract, dataset, line, accepted_at, place,
+                   validation_id, partition, submitted_at, rows, digest, day, dated_name, backfill
+               )
+               SELECT $1, $2, $3, $4, last.place + number,
+                      validation_id, partition, submitted_at, rows, digest, day, dated_name, backfill
+               FROM last, unnest(
+                   $5::uuid[], $6::text[], $7::timestamptz[], $8::bigint[], $9::text[], $10::date[], $11::text[],
+                   $12::boolean[]
+               ) WITH ORDINALITY AS given (
+                   validation_id, partition, submitted_at, rows, digest, day, dated_name, backfill, number
+               )
            )
-           INSERT INTO acceptances
-               (contract, dataset, line, place, validation_id, partition, submitted_at, accepted_at, rows, digest,
-                day, dated_name, backfill)
-           SELECT $1, $2, $3, coalesce(max(place), 0) + 1, $4, $5, $6, $7, $8, $9, $13, $14, $15
-           FROM (
-               -- With `max` alone, the planner reads all of a feed that its statistics do not know yet.
-               SELECT place FROM acceptances WHERE (contract, dataset, line) = ($1, $2, $3) ORDER BY place DESC LIMIT 1
-           ) AS last
-           RETURNING place - 1 AS "before!""#,
+           SELECT place AS "place!" FROM last"#,
         feed.contract,
         feed.dataset,
         feed.line,
-        summary.id,
-        summary.batch.partition,
-        summary.submitted_at,
         at,
-        summary.was_read().then_some(summary.rows.total.cast_signed()),
-        summary.batch.digest,
-        deltas.iter().map(|delta| delta.file).collect::<Vec<_>>() as _,
-        deltas.iter().map(|delta| delta.memory.as_str()).collect::<Vec<_>>() as _,
-        deltas.iter().map(|delta| delta.digest.as_str()).collect::<Vec<_>>() as _,
-        summary.batch.date().unwrap_or(summary.submitted_at.date_naive()),
-        summary.batch.date().and(summary.batch.partition.as_deref()).unwrap_or_default(),
-        summary.backfill
+        column(summaries, |summary| summary.id) as _,
+        column(summaries, |summary| summary.batch.partition.as_deref()) as _,
+        column(summaries, |summary| summary.submitted_at) as _,
+        column(summaries, |summary| summary.was_read().then_some(summary.rows.total.cast_signed())) as _,
+        column(summaries, |summary| summary.batch.digest.as_deref()) as _,
+        column(summaries, |summary| summary.batch.date().unwrap_or(summary.submitted_at.date_naive())) as _,
+        column(summaries, |summary| summary.batch.date().and(summary.batch.partition.as_deref()).unwrap_or_default())
+            as _,
+        column(summaries, |summary| summary.backfill) as _
     );
-    let before = query.fetch_one(&mut *tx).await?;
-    Ok(before as u64)
+    let length = query.fetch_one(&mut *tx).await?;
+    for NewAcceptance { summary, deltas, .. } in all.iter().filter(|one| !one.deltas.is_empty()) {
+        add_values(&mut *tx, summary.id, deltas).await?;
+    }
+    Ok(length as u64)
+}
+
+/// Adds files of values to a delivery.
+pub async fn add_values(executor: impl PgExecutor<'_>, validation: Uuid, deltas: &[StateDelta]) -> Result<()> {
+    let query = sqlx::query!(
+        "WITH claimed AS (
+             DELETE FROM loose_files WHERE file = ANY($2)
+         )
+         INSERT INTO remembered_files (validation_id, file, memory, digest)
+         SELECT $1, * FROM unnest($2::uuid[], $3::text[], $4::text[])",
+        validation,
+        column(deltas, |delta| delta.file) as _,
+        column(deltas, |delta| delta.memory.as_str()) as _,
+        column(deltas, |delta| delta.digest.as_str()) as _,
+    );
+    query.execute(executor).await?;
+    Ok(())
 }

@@ -91,7 +91,9 @@ pub async fn last_format_and_duplicate(
              SELECT * FROM history($1, $2, $3, $4, $5) JOIN delivery_traces USING (validation_id)
          ), with_same_digest AS MATERIALIZED (
              -- Without this, the planner may find the maximum by walking the index of all the feed's partitions.
-             SELECT partition FROM history($1, $2, $3, $4, $5) WHERE digest = $6
+             SELECT partition FROM history($1, $2, $3, $4, $5)
+             -- Most digests are new. This finds that out by their own index, whichever one the planner picks for the rest.
+             WHERE digest = $6 AND EXISTS (SELECT FROM acceptances WHERE digest = $6)
          )
          SELECT coalesce(
                     (SELECT writing FROM traced WHERE $8::date IS NULL AND NOT backfill ORDER BY place DESC LIMIT 1),

@@ -6,13 +6,13 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use sluice_contract::report::Summary;
 use sluice_contract::report::partition::Delivery;
-use sluice_contract::report::state::Mark;
+use sluice_contract::report::state::{HistoryEntry, Mark};
 use sqlx::PgExecutor;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::gate::store::partitions::decisions;
-use crate::postgres::{self, Connection, Database, Result, from_bytes};
+use crate::postgres::{self, Connection, Database, Result, column, from_bytes};
 
 /// The check or column whose outcomes are tracked.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -141,8 +141,8 @@ pub async fn stop_counts_involving(
     count_stops(&mut *tx, contract, since, Some(involving)).await
 }
 
-/// Stores the outcome of each check and column in a delivery, and the checks that stopped it.
-pub async fn add_marks(tx: &mut Connection, summary: &Summary, marks: &[Mark]) -> Result<()> {
+/// Returns the ids of the failing checks of each check and column in a delivery, by topic.
+fn failing_checks(summary: &Summary, marks: &[Mark]) -> IndexMap<Uuid, Vec<String>> {
     let (contract, mut failing) = (&summary.contract, IndexMap::<Uuid, Vec<String>>::new());
     for mark in marks {
         for subject in mark.columns.iter().map(|name| Subject::Column(name)).chain([Subject::Check(&mark.check)]) {
@@ -150,20 +150,35 @@ pub async fn add_marks(tx: &mut Connection, summary: &Summary, marks: &[Mark]) -
             ids.extend(Some(without_nul(&mark.check)).filter(|id| mark.failed && ids.last() != Some(id)));
         }
     }
+    failing
+}
+
+/// Stores the outcome of each check and column in deliveries, and the checks that stopped them. A weakened run has none.
+pub async fn add_marks(tx: &mut Connection, entries: &[(&Summary, &HistoryEntry)]) -> Result<()> {
+    let described = |(summary, entry): &(&Summary, &HistoryEntry)| {
+        let stops: Vec<_> = entry.marks.iter().filter(|mark| mark.stops).map(|mark| without_nul(&mark.check)).collect();
+        serde_json::json!({
+            "contract": summary.contract.name,
+            "dataset": summary.contract.dataset,
+            "stops": stops,
+            "topics": failing_checks(summary, &entry.marks),
+        })
+    };
+    let in_full: Vec<_> = entries.iter().copied().filter(|(summary, _)| summary.weakened.is_empty()).collect();
     sqlx::query!(
-        "WITH stopping AS (
+        "WITH given AS (
+             SELECT * FROM unnest($1::uuid[], $2::timestamptz[], $3::jsonb[]) AS given (id, submitted_at, marks)
+         ), stopping AS (
              INSERT INTO stops (contract, dataset, submitted_at, validation_id, check_id)
-             SELECT $1, $2, $3, $4, unnest($5::text[])
+             SELECT marks ->> 'contract', marks ->> 'dataset', submitted_at, id, jsonb_array_elements_text(marks -> 'stops')
+             FROM given
          )
          INSERT INTO marks (topic, failed, submitted_at, validation_id, failing)
-         SELECT key::uuid, value <> '[]', $3, $4,
-         ARRAY(SELECT jsonb_array_elements_text(value)) FROM jsonb_each($6)",
-        contract.name,
-        contract.dataset,
-        summary.submitted_at,
-        summary.id,
-        marks.iter().filter(|mark| mark.stops).map(|mark| without_nul(&mark.check)).collect::<Vec<_>>() as _,
-        serde_json::json!(failing)
+         SELECT key::uuid, value <> '[]', submitted_at, id, ARRAY(SELECT jsonb_array_elements_text(value))
+         FROM given, jsonb_each(marks -> 'topics')",
+        column(&in_full, |(summary, _)| summary.id) as _,
+        column(&in_full, |(summary, _)| summary.submitted_at) as _,
+        column(&in_full, described) as _
     )
     .execute(&mut *tx)
     .await?;

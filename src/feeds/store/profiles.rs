@@ -3,26 +3,41 @@
 use std::collections::HashMap;
 
 use sluice_contract::history::profile::{Profile, ProfiledDelivery};
+use sluice_contract::report::Summary;
+use sluice_contract::report::state::HistoryEntry;
 use uuid::Uuid;
 
 use super::history::Standing;
+use crate::feeds::profile_cache::ProfileCache;
 use crate::postgres::{Connection, Database, Result, from_bytes, to_bytes};
 
-pub async fn add_profile(tx: &mut Connection, validation: Uuid, profile: &Profile) -> Result<()> {
-    let without_values = profile.without_values();
+pub async fn add_profiles(tx: &mut Connection, entries: &[(&Summary, &HistoryEntry)]) -> Result<()> {
+    let (mut ids, mut without_values, mut with_values) = (Vec::new(), Vec::new(), Vec::new());
+    for (summary, entry) in entries {
+        let Some(profile) = &entry.profile else { continue };
+        let erased = profile.without_values();
+        ids.push(summary.id);
+        without_values.push(to_bytes(&erased)?);
+        with_values.push((*profile != erased).then(|| to_bytes(profile)).transpose()?);
+    }
     let query = sqlx::query!(
-        "INSERT INTO delivery_profiles (validation_id, version, without_values, with_values) VALUES ($1, $2, $3, $4)",
-        validation,
+        "INSERT INTO delivery_profiles (version, validation_id, without_values, with_values)
+         SELECT $1, * FROM unnest($2::uuid[], $3::bytea[], $4::bytea[])",
         Profile::VERSION,
-        to_bytes(&without_values)?,
-        (*profile != without_values).then(|| to_bytes(profile)).transpose()?
+        &ids,
+        &without_values,
+        with_values as _
     );
     query.execute(tx).await?;
     Ok(())
 }
 
 /// Returns those of the `deliveries` that have a profile, in the same order.
-pub async fn with_profiles(database: &Database, deliveries: &[Standing]) -> Result<Vec<ProfiledDelivery>> {
+pub async fn with_profiles(
+    database: &Database,
+    deliveries: &[Standing],
+    cache: &ProfileCache,
+) -> Result<Vec<ProfiledDelivery>> {
     let ids: Vec<_> = deliveries.iter().map(|delivery| delivery.validation_id).collect();
     let query = sqlx::query!(
         r#"SELECT validation_id, coalesce(with_values, without_values) AS "profile!", NOT accepted AS "is_released!"
@@ -37,7 +52,7 @@ pub async fn with_profiles(database: &Database, deliveries: &[Standing]) -> Resu
     let found = deliveries.iter().filter_map(|delivery| Some((delivery, rows.get(&delivery.validation_id)?)));
     found
         .map(|(Standing { partition, date, .. }, row)| {
-            let (partition, profile) = (partition.clone(), from_bytes(&row.profile)?);
+            let (partition, profile) = (partition.clone(), cache.parse(&row.profile)?);
             Ok(ProfiledDelivery { partition, date: *date, is_released: row.is_released, profile })
         })
         .collect()

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use sluice_contract::report::Summary;
-use sluice_contract::report::state::{Pinned, StateDelta};
+use sluice_contract::report::state::Pinned;
 use uuid::Uuid;
 
 use crate::postgres::{self, Connection, Database, Result, from_bytes};
@@ -68,23 +68,6 @@ pub async fn accepted_after_values_of(database: &Database, recalled: Uuid) -> Re
         recalled
     );
     Ok(query.map(|row| (row.place, row.validation_id)).fetch_all(database).await?)
-}
-
-/// Adds files of values to a delivery that is already in its feed's history.
-pub async fn add_values(database: &Database, validation: Uuid, deltas: &[StateDelta]) -> Result<()> {
-    let query = sqlx::query!(
-        "WITH claimed AS (
-             DELETE FROM loose_files WHERE file = ANY($2)
-         )
-         INSERT INTO remembered_files (validation_id, file, memory, digest)
-         SELECT $1, * FROM unnest($2::uuid[], $3::text[], $4::text[])",
-        validation,
-        deltas.iter().map(|delta| delta.file).collect::<Vec<_>>() as _,
-        deltas.iter().map(|delta| delta.memory.as_str()).collect::<Vec<_>>() as _,
-        deltas.iter().map(|delta| delta.digest.as_str()).collect::<Vec<_>>() as _,
-    );
-    query.execute(database).await?;
-    Ok(())
 }
 
 /// Returns the next page of the validations since a time that have `delivery` as a reference, or saw any history of

@@ -11,7 +11,7 @@ use sqlx::PgExecutor;
 use uuid::Uuid;
 
 use crate::audit::{self, Attribution, Event, Kind};
-use crate::postgres::{self, Connection, Database, Result, from_bytes, to_bytes};
+use crate::postgres::{self, Connection, Database, Result, column, from_bytes, to_bytes};
 
 /// Parses a stored delivery and the decisions on it.
 pub fn parse_delivery((delivery, decisions): (Vec<u8>, Vec<Vec<u8>>)) -> Result<Delivery> {
@@ -29,18 +29,14 @@ pub async fn deliveries_by_partition(
     at: Option<DateTime<Utc>>,
 ) -> Result<HashMap<String, Vec<Delivery>>> {
     let query = sqlx::query!(
-        r#"SELECT wanted.partition AS "partition!", d.delivery, ARRAY(
+        r#"SELECT wanted.partition AS "partition!", d.delivery AS "delivery!", ARRAY(
                SELECT decision FROM decisions
                WHERE validation_id = d.validation_id AND decided_at <= coalesce($5::timestamptz, 'infinity')
                ORDER BY id
            ) AS "decisions!"
            -- The subquery hides the array's length, so that PostgreSQL reuses one plan.
-           FROM unnest((SELECT $4::text[])) AS wanted (partition), LATERAL (
-               SELECT validation_id, submitted_at, delivery FROM deliveries
-               WHERE (contract, dataset, line, partition) = ($1, $2, $3, wanted.partition)
-                 AND ended_at <= coalesce($5::timestamptz, 'infinity')
-               OFFSET 0
-           ) AS d
+           FROM unnest((SELECT $4::text[])) AS wanted (partition), partition_deliveries($1, $2, $3, wanted.partition) AS d
+           WHERE ended_at <= coalesce($5::timestamptz, 'infinity')
            ORDER BY d.submitted_at DESC, d.validation_id DESC"#,
         feed.contract,
         feed.dataset,
@@ -55,14 +51,16 @@ pub async fn deliveries_by_partition(
     Ok(deliveries)
 }
 
-async fn deliveries_of(executor: impl PgExecutor<'_>, key: &PartitionKey) -> Result<Vec<Delivery>> {
-    let mut deliveries = deliveries_by_partition(executor, &key.feed(), &[&key.partition], None).await?;
-    Ok(deliveries.remove(&key.partition).unwrap_or_default())
+/// Returns the deliveries of each partition, in the order of `keys`. Those must be distinct, and of one feed.
+async fn deliveries_of(executor: impl PgExecutor<'_>, keys: &[PartitionKey]) -> Result<Vec<Vec<Delivery>>> {
+    let names: Vec<_> = keys.iter().map(|key| key.partition.as_str()).collect();
+    let mut deliveries = deliveries_by_partition(executor, &keys[0].feed(), &names, None).await?;
+    Ok(names.into_iter().map(|name| deliveries.remove(name).unwrap_or_default()).collect())
 }
 
 /// Returns a partition as its ended deliveries leave it, so it is never pending.
 pub async fn partition(database: &Database, key: &PartitionKey) -> Result<Partition> {
-    Ok(Partition::of(key.clone(), deliveries_of(database, key).await?))
+    Ok(Partition::of(key.clone(), deliveries_of(database, std::slice::from_ref(key)).await?.remove(0)))
 }
 
 /// Returns the validations of the partitions `names` that are queued or running, or were at the time `at`. They may
@@ -140,26 +138,28 @@ pub async fn decisions(database: &Database, validation: Uuid) -> Result<Vec<Deci
     query.fetch_all(database).await?.iter().map(|decision| from_bytes(decision)).collect()
 }
 
-/// Locks the partition until the transaction ends, and returns its deliveries, newest first.
-pub async fn lock_partition(tx: &mut Connection, key: &PartitionKey) -> Result<Vec<Delivery>> {
-    postgres::lock(tx, key).await?;
-    deliveries_of(&mut *tx, key).await
+/// Locks partitions of one feed until the transaction ends, and returns the deliveries of each, newest first.
+pub async fn lock_partitions(tx: &mut Connection, keys: &[PartitionKey]) -> Result<Vec<Vec<Delivery>>> {
+    postgres::lock_all(tx, keys).await?;
+    deliveries_of(&mut *tx, keys).await
 }
 
-pub async fn add_delivery(tx: &mut Connection, key: &PartitionKey, delivery: &Delivery) -> Result<()> {
+/// Adds each delivery to the partition at the same place in `keys`, which must be of one feed.
+pub async fn add_deliveries(tx: &mut Connection, keys: &[PartitionKey], deliveries: &[&Delivery]) -> Result<()> {
     sqlx::query!(
         "INSERT INTO deliveries
-             (validation_id, contract, dataset, line, partition, submitted_at, ended_at, accepted, delivery)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-        delivery.validation,
-        key.contract,
-        key.dataset,
-        key.line,
-        key.partition,
-        delivery.submitted_at,
-        delivery.finished_at,
-        delivery.passed_in_full(),
-        to_bytes(delivery)?
+             (contract, dataset, line, partition, validation_id, submitted_at, ended_at, accepted, delivery)
+         SELECT $1, $2, $3, *
+         FROM unnest($4::text[], $5::uuid[], $6::timestamptz[], $7::timestamptz[], $8::boolean[], $9::bytea[])",
+        keys[0].contract,
+        keys[0].dataset,
+        keys[0].line,
+        column(keys, |key| key.partition.as_str()) as _,
+        column(deliveries, |delivery| delivery.validation) as _,
+        column(deliveries, |delivery| delivery.submitted_at) as _,
+        column(deliveries, |delivery| delivery.finished_at) as _,
+        column(deliveries, |delivery| delivery.passed_in_full()) as _,
+        deliveries.iter().map(to_bytes).collect::<Result<Vec<_>>>()? as _
     )
     .execute(&mut *tx)
     .await?;
@@ -184,23 +184,23 @@ pub async fn add_decision(tx: &mut Connection, contract: &str, decision: &Decisi
     audit::log(tx, &event.of_contract(contract).with_document("record", &record)).await
 }
 
-/// Recomputes the partition's open hold after a delivery or decision was added. The caller must hold the partition's
-/// lock.
-pub async fn refresh_holds(tx: &mut Connection, key: &PartitionKey) -> Result<Partition> {
-    let deliveries = deliveries_of(&mut *tx, key).await?;
-    let all: Vec<_> = deliveries.iter().map(|delivery| delivery.validation).collect();
-    let partition = Partition::of(key.clone(), deliveries);
+/// Recomputes the open holds of partitions of one feed, after deliveries or decisions were added. The caller must hold
+/// the partitions' locks.
+pub async fn refresh_holds(tx: &mut Connection, keys: &[PartitionKey]) -> Result<Vec<Partition>> {
+    let deliveries = deliveries_of(&mut *tx, keys).await?;
+    let all: Vec<_> = deliveries.iter().flatten().map(|delivery| delivery.validation).collect();
+    let partitions: Vec<_> = keys.iter().zip(deliveries).map(|(key, own)| Partition::of(key.clone(), own)).collect();
 
     let query = sqlx::query!(
         "WITH closed AS (
-             DELETE FROM open_holds WHERE validation_id = ANY($1) AND validation_id IS DISTINCT FROM $2
+             DELETE FROM open_holds WHERE validation_id = ANY($1) AND validation_id <> ALL($2)
          )
-         INSERT INTO open_holds SELECT $2 WHERE $2 IS NOT NULL ON CONFLICT DO NOTHING",
+         INSERT INTO open_holds SELECT unnest($2::uuid[]) ON CONFLICT DO NOTHING",
         &all,
-        partition.open_hold()
+        &partitions.iter().filter_map(Partition::open_hold).collect::<Vec<_>>()
     );
     query.execute(&mut *tx).await?;
-    Ok(partition)
+    Ok(partitions)
 }
 
 /// Returns the summary of the feed's latest accepted delivery among those submitted before the validation `of`, or else

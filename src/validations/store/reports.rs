@@ -7,7 +7,7 @@ use sluice_contract::report::{DeadLetters, Report, Summary};
 use super::report_documents::ReportDocuments;
 use super::validations::Idempotency;
 use crate::blob::store::kept_batches::StoredBatch;
-use crate::postgres::{Connection, Result, to_bytes};
+use crate::postgres::{Connection, Result, column, to_bytes};
 use crate::queue::job::Lease;
 
 /// How a validation ended.
@@ -60,11 +60,7 @@ impl FinalReport {
 ///
 /// Returns whether each was stored. A report is not stored if its validation has already ended, its lease is lost, or
 /// its idempotency key is taken.
-pub async fn store_reports(connection: &mut Connection, reports: Vec<FinalReport>) -> Result<Vec<bool>> {
-    fn column<'r, T>(reports: &'r [FinalReport], field: impl Fn(&'r FinalReport) -> T) -> Vec<T> {
-        reports.iter().map(field).collect()
-    }
-    let all = &reports[..];
+pub async fn store_reports(connection: &mut Connection, all: &[&FinalReport]) -> Result<Vec<bool>> {
     let readings = all.iter().map(|report| report.inline().map(|batch| to_bytes(&batch.reading)).transpose());
     let (indexed_ids, index_keys): (Vec<_>, Vec<i64>) =
         all.iter().flat_map(|report| report.documents.index_keys.iter().map(|key| (report.summary.id, key))).unzip();

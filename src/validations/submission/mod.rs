@@ -146,7 +146,7 @@ impl Validations {
     }
 
     /// Validates the batch inline or queues it, unless the request repeats an earlier one.
-    async fn take_in(&self, admission: Admission, batch: BatchRef, steps: Option<String>) -> Result<Intake> {
+    async fn take_in(self: &Arc<Self>, admission: Admission, batch: BatchRef, steps: Option<String>) -> Result<Intake> {
         let submission = &admission.submission;
         let idempotency = Idempotency::of(submission, &batch, steps.as_deref());
         let idempotency = idempotency.as_ref();

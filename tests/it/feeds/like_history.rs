@@ -77,7 +77,12 @@ impl Feed {
         let profile = result.history_entry.unwrap().profile.unwrap();
         self.history.insert(
             0,
-            ProfiledDelivery { partition: date(day).to_string(), date: Some(date(day)), is_released: false, profile },
+            ProfiledDelivery {
+                partition: date(day).to_string(),
+                date: Some(date(day)),
+                is_released: false,
+                profile: profile.into(),
+            },
         );
         result.findings.checks.last().unwrap().status
     }

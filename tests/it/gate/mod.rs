@@ -7,6 +7,7 @@ mod holds;
 mod pending;
 mod policies;
 mod scores;
+mod shared_commits;
 
 use serde_json::Value;
 

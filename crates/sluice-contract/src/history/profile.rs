@@ -1,6 +1,7 @@
 //! A small summary of one delivery. It is stored as JSON, so a change of meaning needs a new [`Profile::VERSION`].
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
@@ -39,7 +40,7 @@ pub struct ProfiledDelivery {
     pub date: Option<NaiveDate>,
     /// Whether it was held, and someone then released it.
     pub is_released: bool,
-    pub profile: Profile,
+    pub profile: Arc<Profile>,
 }
 
 impl Profile {

@@ -1,6 +1,7 @@
 //! Runs `like_history` on a batch's profile, as a check or for notices.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use sluice_contract::history::baseline::Baseline;
 use sluice_contract::history::compare::{Anomaly, anomalies};
@@ -34,10 +35,16 @@ impl Comparison {
     ) -> Self {
         let headings = digests.iter().map(|(heading, digest)| (digest.clone(), heading.clone())).collect();
         let mut earlier = feed.profiles.clone();
-        earlier.iter_mut().for_each(|delivery| delivery.profile.rename_columns(&headings));
+        if !digests.is_empty() {
+            earlier.iter_mut().for_each(|delivery| Arc::make_mut(&mut delivery.profile).rename_columns(&headings));
+        }
         let partition = feed.partition.clone().unwrap_or_default();
-        let today =
-            ProfiledDelivery { partition, date: settings.partition_date, is_released: false, profile: profile.clone() };
+        let today = ProfiledDelivery {
+            partition,
+            date: settings.partition_date,
+            is_released: false,
+            profile: profile.clone().into(),
+        };
         let calendar = plan.dataset.calendar();
         let day = calendar.day_of(feed.partition.as_deref(), feed.submitted_at);
         let is_special_day = plan.rules().any(|rule| matches!(rule, Rule::Feed(FeedRule::Volume(volume)) if volume.special_ratio(day, &calendar).is_some()));

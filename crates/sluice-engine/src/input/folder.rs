@@ -113,7 +113,8 @@ impl Listing {
         let uncommitted = (self.started.difference(&self.committed))
             .map(|(folder, _)| (folder, "a `_started_` marker without its `_committed_`".to_owned()));
         // The filter fails if the folder lacks one of its columns. The job may then be writing a partition that it picks.
-        let is_ruled_out = |folder: &str| filter.is_some_and(|filter| filter(&[&format!("{folder}/")]) == Ok(vec![false]));
+        let is_ruled_out =
+            |folder: &str| filter.is_some_and(|filter| filter(&[&format!("{folder}/")]) == Ok(vec![false]));
         match staged.chain(uncommitted).find(|(folder, _)| !is_ruled_out(folder)) {
             Some((_, sign)) => Err(unfinished(&sign)),
             None => Ok(self.left_out.into_iter().collect()),

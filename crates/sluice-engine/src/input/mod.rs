@@ -17,6 +17,7 @@ pub mod hive;
 mod json;
 mod part;
 mod raw_text;
+mod read_ahead;
 mod source;
 mod sparse;
 pub mod table;

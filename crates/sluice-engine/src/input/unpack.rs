@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use sluice_contract::report::Compression;
 
+use super::read_ahead::ReadAhead;
 use super::source::{Source, Stream};
 use super::{Stop, unreadable};
 
@@ -132,17 +133,17 @@ fn compression_of(source: &Source) -> Result<Option<Compression>, Stop> {
 fn decompressed(source: Source, compression: Compression, scratch: &Scratch) -> Result<Source, Stop> {
     let stream = Stream::new(Arc::new(source));
     let (mut decoder, budget) = (decompressor(compression, stream.clone())?, scratch.clone());
-    let pieces = move || {
+    let mut unpacked = ReadAhead::new(move || {
         let mut piece = Vec::with_capacity(PIECE_BYTES);
-        let read = decoder.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut piece);
-        match read.map_err(io::Error::downcast::<Stop>) {
-            Ok(length) => budget.spend_budget(length as u64).map(|()| piece),
-            Err(Ok(stop)) => Err(stop),
-            Err(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                unreadable(format!("the {compression} file is cut short"))
-            }
-            Err(Err(error)) => unreadable(format!("the {compression} file is damaged: {error}")),
+        decoder.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut piece).map(|_| piece)
+    });
+    let pieces = move || match unpacked.next_piece().map_err(io::Error::downcast::<Stop>) {
+        Ok(piece) => budget.spend_budget(piece.len() as u64).map(|()| piece),
+        Err(Ok(stop)) => Err(stop),
+        Err(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            unreadable(format!("the {compression} file is cut short"))
         }
+        Err(Err(error)) => unreadable(format!("the {compression} file is damaged: {error}")),
     };
     Source::lazy(stream, Box::new(pieces), scratch)
 }

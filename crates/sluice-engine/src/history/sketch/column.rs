@@ -36,7 +36,7 @@ pub struct ColumnSketch {
 }
 
 /// Digests are stored, so this must not change. A whole number has the same hash in every numeric type.
-#[inline]
+#[inline(always)]
 fn hash_of_whole(number: i128) -> u64 {
     xxh3_64(&number.to_le_bytes())
 }
@@ -71,7 +71,7 @@ impl ColumnSketch {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_text(&mut self, text: &str) -> u64 {
         self.bytes += text.len() as u64;
         self.lower_case += u64::from(text.as_bytes().first().is_some_and(u8::is_ascii_lowercase));
@@ -82,7 +82,7 @@ impl ColumnSketch {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_number(&mut self, number: f64) -> u64 {
         let whole = number as i64;
         if whole as f64 == number {
@@ -93,20 +93,20 @@ impl ColumnSketch {
         self.add_hash(xxh3_64(&number.to_le_bytes()), || number.to_string())
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_whole(&mut self, whole: i128, number: f64) -> u64 {
         self.add_size(number);
         let is_boolean = matches!(self.kind, ColumnType::Boolean);
         self.add_hash(hash_of_whole(whole), || if is_boolean { (whole != 0).to_string() } else { whole.to_string() })
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_size(&mut self, number: f64) {
         self.histogram.add(number);
         self.extremes = (self.extremes.0.min(number), self.extremes.1.max(number));
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_hash(&mut self, hash: u64, label: impl FnOnce() -> String) -> u64 {
         self.count += 1;
         self.digest = self.digest.wrapping_add(hash);
@@ -175,11 +175,12 @@ impl ColumnSketch {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn mix<T>(row_hashes: &mut [u64], cells: impl Iterator<Item = Option<T>>, mut add: impl FnMut(T) -> u64) {
     /// Any odd number with well-spread bits makes the order of the columns count.
     const MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
     for (row_hash, cell) in row_hashes.iter_mut().zip(cells) {
-        *row_hash = (row_hash.rotate_left(23) ^ cell.map_or(1, &mut add)).wrapping_mul(MULTIPLIER);
+        let hash = if let Some(value) = cell { add(value) } else { 1 };
+        *row_hash = (row_hash.rotate_left(23) ^ hash).wrapping_mul(MULTIPLIER);
     }
 }

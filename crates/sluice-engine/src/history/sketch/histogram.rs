@@ -20,7 +20,7 @@ struct Buckets {
 }
 
 impl Buckets {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, bucket: usize, count: u64) {
         match self.counts.get_mut(bucket.wrapping_sub(self.first)) {
             Some(own) => *own += count,
@@ -52,7 +52,7 @@ impl Buckets {
 
 impl Histogram {
     /// `number` must not be NaN.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, number: f64) {
         let bucket = (number.abs().clamp(SIZES.0, SIZES.1).to_bits() >> DROPPED_BITS) as usize;
         match number {

@@ -26,9 +26,9 @@ fn slot(hash: u64) -> u64 {
 }
 
 impl HashSample {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, hash: u64, count: u64, label: impl FnOnce() -> String) {
-        if hash.leading_zeros() < self.halvings {
+        if hash > u64::MAX.unbounded_shr(self.halvings) {
             return;
         }
         match self.entries.find_mut(slot(hash), |entry| entry.hash == hash) {
@@ -37,6 +37,7 @@ impl HashSample {
         }
     }
 
+    #[cold]
     fn insert(&mut self, entry: Entry) {
         self.entries.insert_unique(slot(entry.hash), entry, |entry| slot(entry.hash));
         while self.entries.len() > CAPACITY {
