@@ -1,5 +1,7 @@
 """Gives any data a file for the engine to read. A frame is written as Arrow."""
 
+import _thread
+import contextlib
 import os
 import shutil
 import sys
@@ -14,13 +16,31 @@ from sluice._options import Data
 
 Records = list[dict[str, Any]]
 
+LARGE_FILE_BYTES = 16 << 20
+
 
 class Workspace:
     """A private temporary folder, which is deleted on `close` or once nothing refers to it."""
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="sluice-"))
-        self.close = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        self.close = weakref.finalize(self, _delete, self.path)
+
+
+def _delete(folder: Path) -> None:
+    """The system takes long to free a large file, and does so when it is last closed. Another thread waits for that."""
+    descriptors = []
+    with contextlib.suppress(OSError):
+        for file in folder.iterdir():
+            if file.stat().st_size > LARGE_FILE_BYTES:
+                descriptors.append(os.open(file, os.O_RDONLY))
+    shutil.rmtree(folder, ignore_errors=True)
+    for descriptor in descriptors:
+        try:
+            # This may run during garbage collection, where the locks of `threading` could deadlock.
+            _thread.start_new_thread(os.close, (descriptor,))
+        except RuntimeError:
+            os.close(descriptor)
 
 
 class Batch:

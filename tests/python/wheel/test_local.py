@@ -1,7 +1,9 @@
 import datetime
 import decimal
 import gc
+import os
 import pickle
+import queue
 import subprocess
 import sys
 import tempfile
@@ -71,6 +73,15 @@ def test_no_copy_of_a_frame_outlives_its_report(contract, tmp_path, monkeypatch)
     del failed
     gc.collect()
     assert not list(tmp_path.iterdir())
+
+
+def test_a_large_frames_file_is_closed_after_it_is_deleted(contract, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr("sluice._batches.LARGE_FILE_BYTES", 0)
+    closed = queue.Queue()
+    monkeypatch.setattr("_thread.start_new_thread", lambda close, file: closed.put((os.fstat(*file), close(*file))))
+    assert sluice.validate(contract, polars.DataFrame(BAD).head(1))
+    assert closed.get_nowait()[0].st_nlink == 0 and not list(tmp_path.iterdir())
 
 
 def test_a_contract_is_a_path_a_text_or_a_dict(tmp_path):
