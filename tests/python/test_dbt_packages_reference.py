@@ -78,13 +78,16 @@ def generate_tests(rng):
     def age():
         return pick([{"datepart": "day", "interval": pick([1, 3])}, {"datepart": "month", "interval": 2}])
 
+    def hours_ago(hours):
+        return str(TODAY - datetime.timedelta(hours=hours))
+
     def lists(key, patterns):
         return {key: rng.sample(patterns, 2)} | maybe(match_on=["any", "all"])
 
     def ignoring():
         return maybe(ignore_row_if=["all_values_are_missing", "any_value_is_missing"])
 
-    regexes, likes = ["^[A-Z]{2}-", "-[0-9]+$", "x", "^ab"], ["%-%", "__-%", "x", "ab%"]
+    regexes, likes = ["^[A-Z]{2}-", r"-\d+$", "x", "^ab"], ["%-%", "__-%", "x", "ab%"]
     regions = [["n", "s"], ["n", "s", "w"], ["n"]]
     ranges = {"lower_bound_column": "low", "upper_bound_column": "high"}
     utils = [
@@ -190,6 +193,12 @@ def generate_tests(rng):
             None,
             {"date_col": "booked"} | pick([{}, {"interval": 3}, {"date_part": "hour"}, {"date_part": "month"}]),
         ),
+        (
+            "row_values_to_have_data_for_every_n_datepart",
+            None,
+            {"date_col": "booked", "date_part": pick(["hour", "day"]), "test_start_date": hours_ago(pick([48, 47]))}
+            | {"test_end_date": hours_ago(pick([46, 24]))},
+        ),
         ("table_row_count_to_be_between", None, bounds([2, 6], [6, 12]) | grouped()),
         ("table_row_count_to_equal", None, {"value": pick([6, 12])} | picked()),
         ("table_column_count_to_equal", None, {"value": pick([6, 7])}),
@@ -205,6 +214,12 @@ def generate_tests(rng):
         *((f"dbt_expectations.expect_column_{name}", *rest) for name, *rest in of_column),
         *((f"dbt_expectations.expect_{name}", *rest) for name, *rest in others),
         ("dbt_expectations.expression_is_true", None, expression),
+        (
+            "dbt_expectations.equal_expression",
+            None,
+            {"expression": "sum(high)", "compare_expression": "sum(low)"}
+            | maybe(tolerance=[20, 24], tolerance_percent=[0.1, 0.2]),
+        ),
         ("unique", None, {"column_name": "low || '-' || region"}),
         ("not_null", None, {"column_name": "coalesce(low, high)"}),
     ]

@@ -113,3 +113,37 @@ fn a_column_name_may_be_an_expression_unless_it_is_quoted() {
     let batch = "n,kind,length(cm)\n1,a,5\n1,b,\n,b,7\n";
     assert_eq!(failures(&validate(model, batch)), "not_null n || '-' || kind 3; not_null length(cm) 2");
 }
+
+#[test]
+fn package_tests_keep_the_edge_cases_of_their_sql() {
+    let hours = "date_col: n, date_part: hour, test_start_date: '2020-01-01 05:00:00', test_end_date";
+    let (times, amounts) = ("n\n2020-01-01 05:10:00\n2020-01-01 07:10:00\n", "n\n1.0\n1.0\n2.1\n2.2\n2.3\n");
+    let commonest = "expect_column_most_common_value_to_be_in_set: {value_set: [1], top_n: 1, quote_values: false";
+    for (test, batch, passes) in [
+        (
+            format!("expect_row_values_to_have_data_for_every_n_datepart: {{{hours}: '2020-01-01 06:00:00'}}"),
+            times,
+            true,
+        ),
+        (
+            format!("expect_row_values_to_have_data_for_every_n_datepart: {{{hours}: '2020-01-01 08:00:00'}}"),
+            times,
+            false,
+        ),
+        ("expect_column_proportion_of_unique_values_to_be_between: {max_value: 0.5}".into(), "n,kind\n,a\n,b\n", false),
+        (r"expect_column_values_to_match_regex: {regex: '^[\w\\]+\s\d$'}".into(), "n\nJose\\ 1\n", true),
+        (r"expect_column_values_to_match_regex: {regex: '^\w+$'}".into(), "n\nJosé\n", false),
+        (format!("{commonest}}}"), amounts, true),
+        (format!("{commonest}, data_type: integer}}"), amounts, false),
+        ("expect_column_values_to_not_be_null: {row_condition: ''}".into(), amounts, true),
+        (
+            "expect_column_max_to_be_between: {min_value: 1, group_by: [case when n > 2 then 1 end]}".into(),
+            amounts,
+            true,
+        ),
+    ] {
+        let result = validate(&with_tests(&format!("{{dbt_expectations.{test}}}")), batch);
+        assert!(!failures(&result).contains("not evaluated"), "{test}");
+        assert_eq!(result.verdict == Verdict::Passed, passes, "{test}: {:?}", result.reasons);
+    }
+}

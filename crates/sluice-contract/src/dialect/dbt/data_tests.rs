@@ -89,7 +89,7 @@ fn level_checks(test: &Test, table: &Table) -> Translated<Vec<LevelCheck>> {
         filters.extend(arguments.optional_text("row_condition")?.map(str::to_owned));
     }
     filters.extend(translation.filter.clone());
-    filters.retain(|_| !translation.rule.checks_shape());
+    filters.retain(|filter| !filter.is_empty() && !translation.rule.checks_shape());
     let (warn_if, error_if) = (failure_limit(test, "warn_if")?, failure_limit(test, "error_if")?);
     require_default_count(test)?;
     // An argument that is not understood may change what the test means.

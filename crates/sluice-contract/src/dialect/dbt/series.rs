@@ -110,22 +110,22 @@ pub fn monotonic(test: &Test, is_increasing: bool) -> Translated<Translation> {
     Translation::of_condition(&condition, &[])
 }
 
-/// Counts the periods without a row, from the first day up to, and without, the period of the last.
+/// Counts the periods without a row, from the start up to, and without, the period of the end.
 pub fn data_in_every_period(test: &Test) -> Translated<Translation> {
     let (time, unit) = (test.expression("date_col")?, DatePart::read(test, "date_part")?.unwrap_or(DatePart("day")));
     let step = test.arguments.count("interval")?.unwrap_or(1).max(1);
-    let end_day = |key: &'static str, aggregate: &str| match test.arguments.optional_text(key)? {
-        Some(day) if iso8601::stamp(day.as_bytes()).is_ok() => Ok(format!("DATE '{day}'")),
-        Some(_) => unsupported(format!("`{key}` must be a date")),
-        None => Ok(format!("{aggregate}(min(CAST({time} AS DATE))) OVER ()")),
+    let limit = |key: &'static str, aggregate: &str| match test.arguments.optional_text(key)? {
+        Some(moment) if iso8601::stamp(moment.as_bytes()).is_ok() => Ok(format!("TIMESTAMP '{moment}'")),
+        Some(_) => unsupported(format!("`{key}` must be a date, with or without a time")),
+        None => Ok(format!("CAST({aggregate}(min(CAST({time} AS DATE))) OVER () AS TIMESTAMP)")),
     };
-    let (first_day, last_day) = (end_day("test_start_date", "min")?, end_day("test_end_date", "max")?);
-    let (own, first, last) = (unit.index(&time), unit.index("first_day"), unit.index("last_day"));
-    let before_first = unit.index("(first_day - 1)");
-    // dbt steps on from the first day itself, so it finds no period at all unless that day starts one.
+    let (start, end) = (limit("test_start_date", "min")?, limit("test_end_date", "max")?);
+    let (own, first, last) = (unit.index(&time), unit.index("span_start"), unit.index("span_end"));
+    let before_first = unit.index("(span_start - INTERVAL '1 microsecond')");
+    // dbt steps on from the start itself, so it finds no period at all unless one begins there.
     let sql = format!(
         "WITH periods AS (
-             SELECT {own} AS own_period, {first_day} AS first_day, {last_day} AS last_day
+             SELECT {own} AS own_period, {start} AS span_start, {end} AS span_end
              FROM batch
              GROUP BY 1
          ), steps AS (

@@ -27,8 +27,8 @@ pub enum Subject {
 impl Subject {
     pub fn of(text: &str) -> Self {
         let unquoted = ['"', '`'].iter().find_map(|quote| text.strip_prefix(*quote)?.strip_suffix(*quote));
-        let has_operator =
-            text.contains(['(', '+', '*', '/', '%']) || ["||", "::", " - "].iter().any(|it| text.contains(it));
+        let has_operator = text.contains(['(', '+', '*', '/', '%'])
+            || ["||", "::", " - ", "case when "].iter().any(|it| text.to_lowercase().contains(it));
         match unquoted.filter(|name| !name.contains(['"', '`'])) {
             Some(name) => Self::Column(name.to_owned()),
             None if has_operator && SqlCondition::parse(text).is_ok() => Self::Expression(text.to_owned()),

@@ -57,7 +57,7 @@
 {% test expect_column_proportion_of_unique_values_to_be_between(
     model, column_name, min_value=none, max_value=none, strictly=false, group_by=none, row_condition=none
 ) %}
-    {% set figure %}count(distinct {{ column_name }}) / nullif(count({{ column_name }}), 0){% endset %}
+    {% set figure %}coalesce(count(distinct {{ column_name }}) / nullif(count({{ column_name }}), 0), 1){% endset %}
     {% set condition = dbt_expectations.within(figure, min_value, max_value, strictly) %}
     {{ dbt_expectations.breaking(model, condition, row_condition, group_by) }}
 {% endtest %}
@@ -89,6 +89,11 @@
 
 {% test expression_is_true(model, expression, group_by_columns=none, row_condition=none) %}
     {{ dbt_expectations.breaking(model, expression, row_condition, group_by_columns) }}
+{% endtest %}
+
+{% test equal_expression(model, expression, compare_expression, tolerance=0, tolerance_percent=none) %}
+    select 1 from (select {{ expression }} as own, {{ compare_expression }} as other from {{ model }})
+    where abs(coalesce(own, 0) - coalesce(other, 0)) {{ "/ own" if tolerance_percent }} > {{ tolerance_percent or tolerance }}
 {% endtest %}
 
 {% test expect_column_distinct_count_to_equal(model, column_name, value, group_by=none, row_condition=none) %}

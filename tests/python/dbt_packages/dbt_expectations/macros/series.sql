@@ -36,9 +36,13 @@
     having max({{ timestamp_column }}) < now() - interval {{ interval }} {{ datepart }}
 {% endtest %}
 
-{% test expect_row_values_to_have_data_for_every_n_datepart(model, date_col, date_part="day", interval=1) %}
+{% test expect_row_values_to_have_data_for_every_n_datepart(
+    model, date_col, date_part="day", interval=1, test_start_date=none, test_end_date=none
+) %}
     with span as (
-        select min({{ date_col }})::date as first_day, max({{ date_col }})::date as last_day from {{ model }}
+        select {{ "timestamp '%s'" % test_start_date if test_start_date else "min(%s)::date" % date_col }} as first_day,
+            {{ "timestamp '%s'" % test_end_date if test_end_date else "max(%s)::date" % date_col }} as last_day
+        from {{ model }} limit 1
     ), spine as (
         select first_day + unnest(range(0, datediff('{{ date_part }}', first_day, last_day), {{ interval }}))
             * interval 1 {{ date_part }} as period_start

@@ -46,7 +46,7 @@
 {% test recency(model, field, datepart, interval, ignore_time_component=false, group_by_columns=[]) %}
     {% set kind = "date" if ignore_time_component else "timestamp" %}
     select 1 from {{ model }} {{ dbt_utils.grouping(group_by_columns) }}
-    having max({{ field }})::{{ kind }} < (now() - interval {{ interval }} {{ datepart }})::{{ kind }}
+    having count({{ field }}) = 0 or max({{ field }})::{{ kind }} < (now() - interval {{ interval }} {{ datepart }})::{{ kind }}
 {% endtest %}
 
 {% test sequential_values(model, column_name, interval=1, datepart=none, group_by_columns=[]) %}

@@ -3,7 +3,7 @@
 use crate::dialect::dbt::series;
 use crate::dialect::dbt::test::{Subject, Test, Translation, limits, sql_constraint, untyped_sql, within};
 use crate::dialect::shared::Table;
-use crate::dialect::shared::arguments::{Translated, number_in, required};
+use crate::dialect::shared::arguments::{Translated, number_in, required, unsupported};
 use crate::dialect::shared::queries::{count_missing, count_unlisted, value_counts};
 use crate::model::Comparison::Equal;
 use crate::model::{Measure, Rule};
@@ -62,6 +62,7 @@ pub fn translate(name: &str, test: &Test, _: &Table) -> Translated<Option<Transl
             series::recent_data(test, &test.expression("timestamp_column")?, &test.groups("group_by")?)?
         }
         "expression_between" => expression(test, &within(&format!("({})", arguments.text("expression")?), &bounds()?))?,
+        "equal_expression" => equal_expression(test)?,
         "expression_is_true" => {
             let outcome = arguments.optional_text("test_condition")?.unwrap_or_default();
             expression(test, format!("({}) {outcome}", arguments.text("expression")?).trim_end())?
@@ -84,7 +85,7 @@ fn figure(name: &str, test: &Test) -> Translated<Option<String>> {
             format!("quantile_cont({column}, {})", test.arguments.number("quantile")?.to_plain_string())
         }
         "unique_value_count" => format!("count(DISTINCT {column})"),
-        "proportion_of_unique_values" => format!("count(DISTINCT {column}) / nullif(count({column}), 0)"),
+        "proportion_of_unique_values" => format!("coalesce(count(DISTINCT {column}) / nullif(count({column}), 0), 1)"),
         "proportion_of_non_null_values" => format!("count({column}) / nullif(count(*), 0)"),
         _ => return Ok(None),
     }))
@@ -97,6 +98,23 @@ fn expression(test: &Test, condition: &str) -> Translated<Translation> {
         Ok(rule) if groups.is_empty() => Ok(rule.into()),
         _ => Translation::of_condition(condition, &groups),
     }
+}
+
+/// Compares two aggregates of the batch. In spite of its name, `tolerance_percent` is a fraction.
+fn equal_expression(test: &Test) -> Translated<Translation> {
+    let (arguments, own) = (&test.arguments, test.arguments.text("expression")?);
+    let other = arguments.optional_text("compare_expression")?.unwrap_or(own);
+    let difference = format!("abs(coalesce({own}, 0) - coalesce({other}, 0))");
+    let tolerance = arguments.optional_number("tolerance")?.unwrap_or_default();
+    let condition = match arguments.optional_number("tolerance_percent")?.filter(|fraction| *fraction != 0) {
+        Some(fraction) => format!("{difference} / nullif({own}, 0) <= {}", fraction.to_plain_string()),
+        None => format!("{difference} <= {}", tolerance.to_plain_string()),
+    };
+    // dbt would compare every row with every other one.
+    if sql_constraint(&condition).is_ok() {
+        return unsupported("`equal_expression` runs only on aggregates");
+    }
+    Translation::of_condition(&condition, &[])
 }
 
 fn distinct_values(test: &Test, relation: &str, needs_all: bool, allows_no_others: bool) -> Translated<Translation> {
@@ -112,14 +130,17 @@ fn distinct_values(test: &Test, relation: &str, needs_all: bool, allows_no_other
 
 /// Only the value at rank `top_n` is tested. A warehouse breaks ties at random, and Sluice puts unlisted values first.
 fn most_common_value(test: &Test) -> Translated<Translation> {
-    test.arguments.ignore(&["data_type"]);
+    let counted = match (test.arguments.optional_text("data_type")?, test.arguments.flag("quote_values", true)?) {
+        (Some(data_type), false) => format!("CAST({} AS {data_type})", test.subject_sql()?),
+        _ => test.subject_sql()?,
+    };
     let values = untyped_sql(&test.values("value_set", "quote_values")?);
     let rank = required("top_n", test.arguments.count("top_n")?)?.max(1);
     let sql = format!(
         "SELECT count(*)
          FROM (SELECT is_listed FROM ({}) AS counted ORDER BY copies DESC, is_listed LIMIT 1 OFFSET {}) AS ranked
          WHERE NOT is_listed",
-        value_counts(&test.subject_sql()?, &values),
+        value_counts(&counted, &values),
         rank - 1
     );
     let subject = test.subject()?.text();

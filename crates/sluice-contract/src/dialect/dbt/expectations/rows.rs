@@ -1,5 +1,9 @@
 //! The tests of `dbt_expectations` that each row passes or fails.
 
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
 use crate::dialect::dbt::test::{Subject, Test, Translation, sql_constraint, within};
 use crate::dialect::dbt::{generic_tests, series};
 use crate::dialect::shared::Table;
@@ -56,7 +60,7 @@ pub fn translate(name: &str, test: &Test, table: &Table) -> Translated<Option<Tr
                 ..translation
             }
         }
-        _ => return pattern_test(name, test)?.map(|pattern| test.cell(pattern)).transpose(),
+        _ => return pattern_test(name, test),
     }))
 }
 
@@ -76,7 +80,7 @@ fn lengths(test: &Test) -> Translated<Translation> {
 }
 
 /// Unlike in Great Expectations, `match_on: any` on patterns that must not match asks only that one of them does not.
-fn pattern_test(name: &str, test: &Test) -> Translated<Option<CellTest>> {
+fn pattern_test(name: &str, test: &Test) -> Translated<Option<Translation>> {
     let arguments = &test.arguments;
     let (found, syntax) = match name.strip_prefix("column_values_to_").and_then(|rest| rest.split_once("match_")) {
         Some((negation @ ("" | "not_"), syntax)) => (negation.is_empty(), syntax),
@@ -91,13 +95,33 @@ fn pattern_test(name: &str, test: &Test) -> Translated<Option<CellTest>> {
     };
     // dbt writes a pattern between single quotes, so a quote in it is doubled.
     let written: Vec<_> = written.iter().map(|pattern| pattern.replace("''", "'")).collect();
-    let patterns = if syntax.starts_with("like") {
-        from_like(&written, None)?
-    } else {
-        arguments.ignore(&["is_raw"]);
-        let flags = arguments.optional_text("flags")?.unwrap_or_default().replace('c', "");
-        let prefix = if flags.is_empty() { flags } else { format!("(?{flags})") };
-        written.iter().map(|pattern| format!("{prefix}{pattern}")).collect()
+    let translate = |patterns: &[String]| test.cell(regex_test(patterns, found, needs_all)?);
+    if syntax.starts_with("like") {
+        return translate(&from_like(&written, None)?).map(Some);
+    }
+    arguments.ignore(&["is_raw"]);
+    let flags = arguments.optional_text("flags")?.unwrap_or_default().replace('c', "");
+    let prefix = if flags.is_empty() { flags } else { format!("(?{flags})") };
+    let patterns: Vec<_> = written.iter().map(|pattern| format!("{prefix}{pattern}")).collect();
+    let wording = Some(translate(&patterns)?.rule.to_string());
+    let in_ascii: Vec<_> = patterns.iter().map(|pattern| with_ascii_classes(pattern)).collect();
+    Ok(Some(Translation { wording: wording.filter(|_| in_ascii != patterns), ..translate(&in_ascii)? }))
+}
+
+/// In DuckDB, BigQuery and Spark, `\d`, `\w` and `\s` match only ASCII.
+fn with_ascii_classes(pattern: &str) -> String {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\.").expect("it is valid"));
+    let in_ascii = |escape: &Captures| {
+        match &escape[0] {
+            r"\d" => "[0-9]",
+            r"\D" => "[^0-9]",
+            r"\w" => "[0-9A-Za-z_]",
+            r"\W" => "[^0-9A-Za-z_]",
+            r"\s" => r"[\t\n\f\r ]",
+            r"\S" => r"[^\t\n\f\r ]",
+            other => other,
+        }
+        .to_owned()
     };
-    regex_test(&patterns, found, needs_all).map(Some)
+    ESCAPE.replace_all(pattern, in_ascii).into_owned()
 }
