@@ -75,5 +75,5 @@ def test_a_folder_is_not_mistaken_for_the_empty_blob_that_stands_for_it(azure, t
     for name, content in files.items():
         with azure.open_output_stream(folder + name) as file:
             file.write(content)
-    assert read_on_server(f"az://{folder}", tmp_path).ids() == [1, 2]
-    assert read_on_server(f"az://{folder}", tmp_path, where="day = 31").ids() == [2]
+    assert read_on_server(f"az://{folder}", tmp_path).ids() == ["1", "2"]
+    assert read_on_server(f"az://{folder}", tmp_path, where="day = 31").ids() == ["2"]
