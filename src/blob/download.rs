@@ -11,7 +11,7 @@ use object_store::{Attribute, GetOptions, GetResult, ObjectMeta, ObjectStore};
 use sluice_contract::limits::Limits;
 use sluice_contract::model::Dataset;
 use sluice_contract::report::TableInfo;
-use sluice_engine::input::folder::{self, DataFiles, FileFilter, FolderError, Listing};
+use sluice_engine::input::folder::{self, DataFiles, FileFilter, FolderError, Listing, PickedFiles};
 use sluice_engine::input::{Label, Part, hive};
 
 use super::batches::Contents;
@@ -191,8 +191,8 @@ impl Download<'_> {
                 objects.add(name.to_owned(), object).map_err(FetchError::Unreadable)?;
             }
         }
-        let left_out = listing.finish(filter).map_err(FetchError::Unreadable)?;
-        let objects = objects.finish(|object| object.size == 0).map_err(FetchError::Unreadable)?;
+        let PickedFiles { files: objects, left_out } =
+            objects.finish(listing, |object| object.size == 0).map_err(FetchError::Unreadable)?;
         match (objects.is_empty(), left_out.is_empty()) {
             (true, true) => Err(FetchError::Unreadable(NOT_FOUND.to_owned())),
             (true, false) => Err(FetchError::Unreadable(folder::no_data_file(&left_out))),

@@ -25,6 +25,11 @@ impl Default for ProfileCache {
 }
 
 impl ProfileCache {
+    /// Frees the entries that have expired, which otherwise only the next use of the cache would do.
+    pub fn sweep(&self) {
+        self.0.run_pending_tasks();
+    }
+
     pub fn parse(&self, stored: &[u8]) -> Result<Arc<Profile>> {
         if let Some(profile) = self.0.get(stored) {
             return Ok(profile);

@@ -75,25 +75,21 @@ impl Validations {
         Ok((summary.batch.partition.is_some() || webhooks.iter().any(is_subscribed)).then_some(webhooks))
     }
 
-    /// Stores reports of one feed in one transaction, and returns whether each was stored. No two may be for the same
-    /// partition.
-    pub(super) async fn complete(&self, group: &[Completion]) -> Result<Vec<bool>> {
-        let mut tx = self.database.begin().await?;
+    /// Writes reports of one feed, and returns whether each was stored. No two may be for the same partition.
+    pub(super) async fn complete(&self, tx: &mut Tx, group: &[Completion]) -> Result<Vec<bool>> {
         let final_reports: Vec<_> = group.iter().map(|completion| &completion.final_report).collect();
-        let are_stored = store_reports(&mut tx, &final_reports).await?;
+        let are_stored = store_reports(tx, &final_reports).await?;
         let stored: Vec<_> =
             group.iter().zip(&are_stored).filter_map(|(one, is_stored)| is_stored.then_some(one)).collect();
-        let holds = self.deliver(&mut tx, &stored.iter().map(|one| &one.report).collect::<Vec<_>>()).await?;
+        let holds = self.deliver(tx, &stored.iter().map(|one| &one.report).collect::<Vec<_>>()).await?;
         for Completion { report, webhooks, .. } in stored {
             let types = event_types(&report.summary, holds.contains(&report.summary.id));
             if webhooks.iter().any(|webhook| subscribed_type(webhook, types).is_some()) {
-                let payloads = self.alert_payload(&mut tx, report).await?;
-                self.alerts.enqueue_for(&mut tx, webhooks, types, &payloads).await?;
+                let payloads = self.alert_payload(tx, report).await?;
+                self.alerts.enqueue_for(tx, webhooks, types, &payloads).await?;
             }
-            self.alerts.enqueue_lineage(&mut tx, webhooks, report).await?;
+            self.alerts.enqueue_lineage(tx, webhooks, report).await?;
         }
-        tx.commit().await?;
-        self.queue.wake(JobKind::WebhookMessage);
         Ok(are_stored)
     }
 

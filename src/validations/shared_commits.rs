@@ -4,12 +4,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use futures::future::join_all;
 use sluice_contract::report::Report;
 
 use super::Validations;
 use super::store::reports::FinalReport;
 use crate::alerts::store::webhooks::Webhook;
-use crate::error::{Result, ServiceError};
+use crate::error::Result;
+use crate::postgres;
+use crate::queue::job::JobKind;
 
 const MAX_GROUP_SIZE: usize = 64;
 
@@ -29,28 +32,41 @@ impl Validations {
     }
 
     async fn complete_in_groups(self: Arc<Self>, all: Vec<Completion>) -> Vec<Result<bool>> {
-        let (mut outcomes, mut max_size) = (Vec::new(), MAX_GROUP_SIZE);
+        let mut outcomes = Vec::new();
         while outcomes.len() < all.len() {
-            let group = next_group(&all[outcomes.len()..], max_size);
-            match self.complete(group).await {
-                Ok(stored) => outcomes.extend(stored.into_iter().map(Ok)),
-                // The commit may have gone through, so nothing is tried again. The rest would only wait for a timeout too.
-                Err(ServiceError::Unavailable(cause)) => {
-                    outcomes.resize_with(all.len(), || Err(ServiceError::Unavailable(cause)))
-                }
-                Err(error) if group.len() == 1 => outcomes.push(Err(error)),
-                // One report's error, such as a conflict with the history, must not become that of the others.
-                Err(_) => max_size = 1,
+            let group = next_group(&all[outcomes.len()..]);
+            match self.commit(group).await {
+                Ok(Ok(stored)) => outcomes.extend(stored.into_iter().map(Ok)),
+                Ok(Err(error)) if group.len() == 1 => outcomes.push(Err(error)),
+                // One report's error, such as a conflict with the history or a lock's timeout, is not that of the others.
+                Ok(Err(_)) => outcomes.extend(join_all(group.iter().map(|one| self.commit_alone(one))).await),
+                // The commit may have gone through, so nothing is tried again. The rest would only meet the same outage.
+                Err(error) => outcomes.resize_with(all.len(), || Err(error.clone().into())),
             }
         }
         outcomes
     }
+
+    async fn commit_alone(&self, completion: &Completion) -> Result<bool> {
+        Ok(self.commit(std::slice::from_ref(completion)).await??[0])
+    }
+
+    /// After the inner error, nothing was stored. The outer one says that the transaction did not begin or commit.
+    async fn commit(&self, group: &[Completion]) -> postgres::Result<Result<Vec<bool>>> {
+        let mut tx = self.database.begin().await?;
+        let outcome = self.complete(&mut tx, group).await;
+        if outcome.is_ok() {
+            tx.commit().await?;
+            self.queue.wake(JobKind::WebhookMessage);
+        }
+        Ok(outcome)
+    }
 }
 
 /// A group ends before a partition or a validation would be in it twice, since the second must see what the first did.
-fn next_group(waiting: &[Completion], max_size: usize) -> &[Completion] {
+fn next_group(waiting: &[Completion]) -> &[Completion] {
     let (mut partitions, mut validations) = (HashSet::new(), HashSet::new());
-    let summaries = waiting.iter().take(max_size).map(|completion| &completion.report.summary);
+    let summaries = waiting.iter().take(MAX_GROUP_SIZE).map(|completion| &completion.report.summary);
     let distinct = summaries.take_while(|summary| {
         validations.insert(summary.id) && summary.batch.partition.as_ref().is_none_or(|name| partitions.insert(name))
     });

@@ -113,7 +113,7 @@ async fn run_job(
         () = tokio::time::sleep(RESERVED_TIME_LIMIT), if lane == Lane::Reserved => AttemptOutcome::NotSmall,
     };
     validations.metrics.running.dec();
-    let recorded = record_outcome(validations, &job, outcome).await;
+    let recorded = record_outcome(validations, &job, outcome, &control).await;
     if job.writes_dead_letters.into_inner() {
         validations.check_dead_letters_again(&job.summary).await?;
     }
@@ -125,6 +125,7 @@ async fn record_outcome(
     validations: &Arc<Validations>,
     job: &ValidationJob,
     outcome: AttemptOutcome,
+    control: &Control,
 ) -> anyhow::Result<()> {
     let outcome = match outcome {
         AttemptOutcome::Failed(cause) if job.attempt >= MAX_ATTEMPTS => {
@@ -140,7 +141,13 @@ async fn record_outcome(
     match outcome {
         AttemptOutcome::Report(report) => {
             let deltas = report.history_entry.as_ref().map_or(&[][..], |history_entry| &history_entry.deltas);
-            match validations.store_report(&report, ReportOrigin::Worker(job.lease)).await {
+            let mut storing = std::pin::pin!(validations.store_report(&report, ReportOrigin::Worker(job.lease)));
+            // The report may have to wait behind others of its feed. The lease also ends when the report is stored.
+            let stored = tokio::select! {
+                stored = &mut storing => stored,
+                () = validations.queue.hold_lease(job.lease, || control.progress()) => storing.await,
+            };
+            match stored {
                 Ok(true) => {
                     if let Err(error) = validations.feeds.premerge_key_tables(&report.summary.feed(), deltas).await {
                         tracing::warn!(error = format!("{error:#}"), "cannot merge a feed's remembered values");

@@ -183,6 +183,10 @@ def test_a_record_without_fields_is_written_to_parquet_as_json(tmp_path):
     ],
 )
 def test_a_map_has_the_type_that_a_warehouse_calls_a_map(contract, tmp_path):
-    for kind, tags, verdict in [({"type": "map", "values": "int"}, {"a": 1}, "passed"), ("int", 1, "failed")]:
+    for kind, tags, verdict in [
+        ({"type": "map", "values": "int"}, {"a": 1}, "passed"),
+        ({"type": "array", "items": "int"}, [1], "failed"),
+        ("int", 1, "failed"),
+    ]:
         data = written([{"name": "tags", "type": kind}], [{"tags": tags}])
         assert read(data, tmp_path, contract).report["verdict"] == verdict

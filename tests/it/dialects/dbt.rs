@@ -133,6 +133,7 @@ fn package_tests_keep_the_edge_cases_of_their_sql() {
         ("expect_column_proportion_of_unique_values_to_be_between: {max_value: 0.5}".into(), "n,kind\n,a\n,b\n", false),
         (r"expect_column_values_to_match_regex: {regex: '^[\w\\]+\s\d$'}".into(), "n\nJose\\ 1\n", true),
         (r"expect_column_values_to_match_regex: {regex: '^\w+$'}".into(), "n\nJosé\n", false),
+        (r"expect_column_values_to_match_regex: {regex: '^\S+$', flags: x}".into(), "n\na b\n", false),
         (format!("{commonest}}}"), amounts, true),
         (format!("{commonest}, data_type: integer}}"), amounts, false),
         ("expect_column_values_to_not_be_null: {row_condition: ''}".into(), amounts, true),
@@ -145,5 +146,16 @@ fn package_tests_keep_the_edge_cases_of_their_sql() {
         let result = validate(&with_tests(&format!("{{dbt_expectations.{test}}}")), batch);
         assert!(!failures(&result).contains("not evaluated"), "{test}");
         assert_eq!(result.verdict == Verdict::Passed, passes, "{test}: {:?}", result.reasons);
+    }
+}
+
+#[test]
+fn a_map_is_an_object_or_a_list_of_entries() {
+    let contract = "version: 2\nmodels: [{name: orders, columns: [{name: m, data_type: 'map<string,int>'}]}]";
+    for (cell, passes) in
+        [(r#"{"a": 1}"#, true), (r#"[{"key": "a", "value": 1}]"#, true), ("[1, 2]", false), ("1", false)]
+    {
+        let result = validate(contract, &format!("{{\"m\": {cell}}}\n"));
+        assert_eq!(result.verdict == Verdict::Passed, passes, "{cell}: {:?}", result.reasons);
     }
 }

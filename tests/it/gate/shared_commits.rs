@@ -47,6 +47,27 @@ async fn deliveries_that_share_a_commit_have_the_effects_of_their_own() {
 }
 
 #[tokio::test]
+async fn a_delivery_that_cannot_be_stored_does_not_take_the_others_with_it() {
+    let server = Server::with_trades(&[]).await;
+    let mut database = server.database().await;
+    let refuse_one = "ALTER TABLE deliveries ADD CHECK (partition <> 'day-7')";
+    sqlx::raw_sql(refuse_one).execute(&mut database).await.unwrap();
+    sqlx::raw_sql("BEGIN; LOCK TABLE marks IN EXCLUSIVE MODE").execute(&mut database).await.unwrap();
+    let uploads = (0..10).map(async |day| server.upload(&format!("partition=day-{day}&wait=3"), BAD).await.status);
+    let unblock = async {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        sqlx::raw_sql("COMMIT").execute(&mut database).await.unwrap();
+    };
+    let (statuses, ()) = tokio::join!(join_all(uploads), unblock);
+    assert_ne!(statuses[7], 201);
+    for day in (0..10).filter(|day| *day != 7) {
+        let is_held = async || (partition(&server, &format!("day-{day}")).await["status"] == "held").then_some(());
+        assert!(statuses[day] < 300, "{statuses:?}");
+        eventually(is_held).await;
+    }
+}
+
+#[tokio::test]
 async fn finding_a_partitions_deliveries_reads_no_others_in_a_feed_that_has_no_statistics() {
     const FILL: &str = "
         BEGIN;

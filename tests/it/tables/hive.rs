@@ -135,6 +135,20 @@ fn an_unfinished_job_stops_only_a_run_that_could_pick_its_partition() {
 }
 
 #[test]
+fn an_unfinished_partition_is_judged_by_the_type_of_all_its_keys_values() {
+    for (unfinished, other, condition) in
+        [("day=01-02-2026", "day=13-02-2026", "day='2026-02-01'"), ("hour=10", "hour=x", "hour<'2'")]
+    {
+        let workdir = Workdir::with_files(&[("c.yaml", "name: c\nschema: {id: String}")]);
+        for name in [format!("{unfinished}/a.csv"), format!("{unfinished}/_temporary/b.csv"), format!("{other}/a.csv")]
+        {
+            workdir.write(&format!("feed/{name}"), "id\na\n");
+        }
+        assert_contains(&workdir.run(&format!("validate c.yaml feed --where {condition}")).stdout, "still writing");
+    }
+}
+
+#[test]
 fn folders_keep_their_own_spelling() {
     let contract = "name: c\nschema: {id: String, day: Date}\nread: {date_format: \"%d/%m/%Y\"}";
     let workdir = Workdir::with_files(&[

@@ -50,7 +50,7 @@ impl Archive {
             request.scratch.spend_budget(entry.size())?;
             members.push((name.to_owned(), index));
         }
-        let left_out = listing.finish(None).map_err(Stop::Unreadable)?;
+        let left_out = listing.finish(|_| false).map_err(Stop::Unreadable)?;
         if members.is_empty() {
             return unreadable(folder::no_data_file(&left_out).replace("the folder", "the zip archive"));
         }

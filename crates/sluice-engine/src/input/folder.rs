@@ -107,14 +107,11 @@ impl Listing {
     }
 
     /// Returns the files and folders that are neither data nor known markers. It fails if a job has not finished writing,
-    /// unless `filter` rules out the job's folder.
-    pub fn finish(self, filter: Option<FileFilter>) -> Result<Vec<String>, String> {
+    /// unless the job's folder `is_ruled_out`.
+    pub fn finish(self, is_ruled_out: impl Fn(&str) -> bool) -> Result<Vec<String>, String> {
         let staged = self.staged.iter().map(|(folder, staging)| (folder, format!("files under {staging:?}")));
         let uncommitted = (self.started.difference(&self.committed))
             .map(|(folder, _)| (folder, "a `_started_` marker without its `_committed_`".to_owned()));
-        // The filter fails if the folder lacks one of its columns. The job may then be writing a partition that it picks.
-        let is_ruled_out =
-            |folder: &str| filter.is_some_and(|filter| filter(&[&format!("{folder}/")]) == Ok(vec![false]));
         match staged.chain(uncommitted).find(|(folder, _)| !is_ruled_out(folder)) {
             Some((_, sign)) => Err(unfinished(&sign)),
             None => Ok(self.left_out.into_iter().collect()),
@@ -175,23 +172,44 @@ impl<'a, T> DataFiles<'a, T> {
         }
     }
 
-    /// Returns the files that the filter picks, sorted by name. `is_placeholder` tells whether a file whose name is also
-    /// that of a folder only stands for that folder, as the empty objects of cloud consoles do.
-    pub fn finish(self, is_placeholder: impl Fn(&T) -> bool) -> Result<Vec<(String, T)>, String> {
+    /// Returns the files that the filter picks, sorted by name, and the names that the `listing` leaves out.
+    /// `is_placeholder` tells whether a file whose name is also that of a folder only stands for that folder, as the empty
+    /// objects of cloud consoles do.
+    pub fn finish(self, listing: Listing, is_placeholder: impl Fn(&T) -> bool) -> Result<PickedFiles<T>, String> {
         let Self { mut files, max_files, filter } = self;
         files.sort_by(|(one, _), (other, _)| one.cmp(other));
         let folders: HashSet<_> =
             files.iter().flat_map(|(name, _)| name.match_indices('/').map(|(at, _)| name[..at].to_owned())).collect();
         files.retain(|(name, file)| !(is_placeholder(file) && folders.contains(name)));
-        if let Some(filter) = filter.filter(|_| !files.is_empty()) {
-            let mut picked = filter(&files.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>())?.into_iter();
-            files.retain(|_| picked.next() == Some(true));
-            if files.is_empty() {
-                return Err(NO_FILE.to_owned());
-            }
+        let names: Vec<_> = files.iter().map(|(name, _)| name.as_str()).collect();
+        let filter = filter.filter(|_| !names.is_empty());
+        let picks = filter.map_or_else(|| Ok(vec![true; names.len()]), |filter| filter(&names))?;
+        let left_out =
+            listing.finish(|folder| filter.is_some_and(|filter| rules_out(filter, folder, &names, &picks)))?;
+        if filter.is_some() && !picks.contains(&true) {
+            return Err(NO_FILE.to_owned());
         }
-        if files.len() > max_files { Err(too_many_files(max_files)) } else { Ok(files) }
+        let mut picks = picks.into_iter();
+        files.retain(|_| picks.next() == Some(true));
+        if files.len() > max_files { Err(too_many_files(max_files)) } else { Ok(PickedFiles { files, left_out }) }
     }
+}
+
+pub struct PickedFiles<T> {
+    pub files: Vec<(String, T)>,
+    pub left_out: Vec<String>,
+}
+
+/// Whether the filter picks no file in `folder`, and could pick none that is added there. `picks` are its answers for the
+/// data files, which have these `names`.
+fn rules_out(filter: FileFilter, folder: &str, names: &[&str], picks: &[bool]) -> bool {
+    let (own, depth) = (format!("{folder}/"), folder.split('/').count());
+    // A key's type may be guessed from all its values, so the folder is judged together with the others at its depth.
+    let others: BTreeSet<String> = names.iter().map(|name| name.split_inclusive('/').take(depth).collect()).collect();
+    let folders: Vec<_> = [&own].into_iter().chain(&others).map(String::as_str).collect();
+    // The filter fails if it needs a key of a deeper folder, whose value is not known yet.
+    filter(&folders).is_ok_and(|picks| !picks[0])
+        && names.iter().zip(picks).all(|(name, is_picked)| !(*is_picked && name.starts_with(&own)))
 }
 
 /// Lists the data files of a local folder, sorted by name. The search for an enclosing table goes no higher than
@@ -200,7 +218,8 @@ pub fn local_parts(folder: &Path, root: &Path, files: DataFiles<PathBuf>) -> Res
     refuse_enclosing_table(&folder.canonicalize()?, root)?;
     let mut walk = Walk { listing: Listing::default(), files };
     walk.enter(folder, "")?;
-    let left_out = walk.listing.finish(walk.files.filter).map_err(FolderError::Unreadable)?;
+    let PickedFiles { files, left_out } =
+        walk.files.finish(walk.listing, |_| false).map_err(FolderError::Unreadable)?;
     let part = |(name, path): (String, PathBuf)| {
         // Opening a pipe or a device could block for ever.
         if !path.is_file() {
@@ -209,8 +228,7 @@ pub fn local_parts(folder: &Path, root: &Path, files: DataFiles<PathBuf>) -> Res
         let label = Label::of_file_name(&name);
         Ok(Part { name: Some(name), is_in_folder: true, ..Part::file(&path, label) })
     };
-    let parts = walk.files.finish(|_| false).and_then(|files| files.into_iter().map(part).collect());
-    let mut parts: Vec<_> = parts.map_err(FolderError::Unreadable)?;
+    let mut parts = files.into_iter().map(part).collect::<Result<Vec<_>, _>>().map_err(FolderError::Unreadable)?;
     match parts.first_mut() {
         Some(first) => first.left_out = left_out,
         None => return Err(FolderError::Unreadable(no_data_file(&left_out))),

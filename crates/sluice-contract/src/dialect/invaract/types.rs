@@ -15,7 +15,7 @@ pub fn parse(name: &str) -> Option<Vec<ColumnType>> {
     let name = name.trim();
     match name.to_lowercase().split('<').next()?.trim() {
         _ if name.matches('<').count() > MAX_BRACKETS => None,
-        "map" => parse_type(name, false).map(|_| ColumnType::OF_MAP.to_vec()),
+        "map" => parse_type(name, false).map(|_| ColumnType::of_map()),
         "json" | "geography" | "interval" => Some(Vec::new()),
         _ => parse_type(name, false).map(|kind| vec![kind]),
     }

@@ -118,7 +118,8 @@ impl<'a> Reader<'a> {
         let physical_name = property.text("physicalType").unwrap_or_default();
         let (physical, physical_types) = (sql_type::parse(&physical_name), sql_type::column_types(&physical_name));
         // Rules about an object's keys would not see the entries of a list, and so could not fail.
-        let is_map = physical_types == ColumnType::OF_MAP && options.is_none() && property.get("properties").is_none();
+        let is_map =
+            physical_types == ColumnType::of_map() && options.is_none() && property.get("properties").is_none();
         vec![match property.text("logicalType").as_deref() {
             Some("string") => ColumnType::String,
             Some("integer") if matches!(&*format, "u64" | "i128" | "u128") => {
@@ -143,7 +144,7 @@ impl<'a> Reader<'a> {
             Some("object") if is_map => return physical_types,
             Some("object") => ColumnType::Struct(None),
             Some("array" | "vector") => ColumnType::List(None),
-            Some(_) => return ColumnType::OF_MAP.to_vec(),
+            Some(_) => return ColumnType::of_map(),
             None if property.get("properties").is_some() => ColumnType::Struct(None),
             None if property.get("items").is_some() => ColumnType::List(None),
             None => return physical_types,

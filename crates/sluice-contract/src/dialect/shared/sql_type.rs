@@ -34,7 +34,7 @@ pub fn parse(name: &str) -> Option<ColumnType> {
 pub fn column_types(name: &str) -> Vec<ColumnType> {
     let base = name.split(['(', '<']).next().unwrap_or_default();
     match parse(name) {
-        None if base.trim().eq_ignore_ascii_case("map") => ColumnType::OF_MAP.to_vec(),
+        None if base.trim().eq_ignore_ascii_case("map") => ColumnType::of_map(),
         parsed => parsed.into_iter().collect(),
     }
 }

@@ -97,9 +97,16 @@ impl Zone {
 impl ColumnType {
     pub const INT64: Self = Self::Integer { signed: true, bits: 64 };
     pub const FLOAT64: Self = Self::Float { bits: 64 };
-    /// A map is an object in JSON, and a list of its entries in Parquet and Avro.
-    pub const OF_MAP: [Self; 2] = [Self::Struct(None), Self::List(None)];
     pub const MAX_DIGITS: u8 = 38;
+
+    /// A map is an object in JSON, and a list of its entries in Parquet and Avro.
+    pub fn of_map() -> Vec<Self> {
+        vec![Self::Struct(None), Self::List(Some(Self::map_entry().into()))]
+    }
+
+    fn map_entry() -> Self {
+        Self::Struct(Some(vec![("key".to_owned(), Self::Json), ("value".to_owned(), Self::Json)]))
+    }
 
     pub fn named(name: &str) -> Option<Self> {
         super::type_name::parse(name).ok()
@@ -139,6 +146,11 @@ impl ColumnType {
         let is_whole = |kind: &Self| matches!(kind, Self::Integer { .. } | Self::Decimal { scale: Some(0), .. });
         match (self, actual) {
             (_, Self::Null) | (Self::Datetime { .. }, Self::Datetime { .. }) => true,
+            // Writers differ in the names that they give an entry's two fields.
+            (Self::List(Some(item)), _) if **item == Self::map_entry() => {
+                let is_pair = |item: &Self| matches!(item, Self::Struct(Some(fields)) if fields.len() == 2);
+                matches!(actual, Self::List(Some(item)) if is_pair(item))
+            }
             (Self::List(_), Self::List(_) | Self::Array(_)) => true,
             _ if is_whole(self) => is_whole(actual),
             _ if self.is_numeric() => actual.is_numeric(),

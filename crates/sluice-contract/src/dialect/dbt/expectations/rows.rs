@@ -117,8 +117,8 @@ fn with_ascii_classes(pattern: &str) -> String {
             r"\D" => "[^0-9]",
             r"\w" => "[0-9A-Za-z_]",
             r"\W" => "[^0-9A-Za-z_]",
-            r"\s" => r"[\t\n\f\r ]",
-            r"\S" => r"[^\t\n\f\r ]",
+            r"\s" => r"[\t\n\f\r\x20]",
+            r"\S" => r"[^\t\n\f\r\x20]",
             other => other,
         }
         .to_owned()
