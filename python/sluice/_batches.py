@@ -2,12 +2,14 @@
 
 import _thread
 import contextlib
+import math
 import os
 import shutil
 import sys
 import tempfile
 import weakref
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,8 @@ from sluice._options import Data
 Records = list[dict[str, Any]]
 
 LARGE_FILE_BYTES = 16 << 20
+MIN_ROWS_TO_SPLIT = 1_000_000
+PARTS = 4
 
 
 class Workspace:
@@ -31,7 +35,7 @@ def _delete(folder: Path) -> None:
     """The system takes long to free a large file, and does so when it is last closed. Another thread waits for that."""
     descriptors = []
     with contextlib.suppress(OSError):
-        for file in folder.iterdir():
+        for file in folder.rglob("*.arrow"):
             if file.stat().st_size > LARGE_FILE_BYTES:
                 descriptors.append(os.open(file, os.O_RDONLY))
     shutil.rmtree(folder, ignore_errors=True)
@@ -44,14 +48,15 @@ def _delete(folder: Path) -> None:
 
 
 class Batch:
-    def __init__(self, data: Data, workspace: Workspace, name: str = "frame") -> None:
+    def __init__(self, data: Data, workspace: Workspace, name: str = "frame", may_split: bool = False) -> None:
+        """With `may_split`, the path may be that of a folder, whose files have the rows in order."""
         self.workspace = workspace
         self.path = workspace.path / f"{name}.arrow"
         self._take: Callable[[list[int], dict[str, list[Any]]], Any] | None = None
         if isinstance(data, str | os.PathLike):
             self.path = Path(data).absolute()
         elif _is_instance(data, "polars", "DataFrame", "LazyFrame"):
-            self._write_polars(data)
+            self._write_polars(data, may_split)
         elif _is_instance(data, "pandas", "DataFrame"):
             self._write_pandas(data)
         elif hasattr(data, "__arrow_c_stream__"):
@@ -71,15 +76,28 @@ class Batch:
         rows = frame.copy(deep=False)
         self._take = lambda positions, more: rows.iloc[positions].assign(**more)
 
-    def _write_polars(self, frame: Any) -> None:
+    def _write_polars(self, frame: Any, may_split: bool) -> None:
         import polars
 
-        path, schema = self.path, frame.collect_schema()
-        frame.lazy().sink_ipc(path, compression="uncompressed")
+        schema, paths, parts = frame.collect_schema(), [self.path], [frame]
+        # The system lets only one thread at a time write to a file.
+        if may_split and isinstance(frame, polars.DataFrame) and frame.height >= MIN_ROWS_TO_SPLIT:
+            self.path = self.path.with_suffix("")
+            self.path.mkdir()
+            parts = list(frame.iter_slices(math.ceil(frame.height / PARTS)))
+            paths = [self.path / f"part-{number}.arrow" for number in range(len(parts))]
+
+        def write(part: Any, path: Path) -> None:
+            part.lazy().sink_ipc(path, compression="uncompressed")
+
+        with ThreadPoolExecutor(PARTS) as pool:
+            others = pool.map(write, parts[1:], paths[1:])
+            write(parts[0], paths[0])
+            list(others)
 
         def take(positions: list[int], more: dict[str, list[Any]]) -> Any:
-            # A LazyFrame may give other rows when it runs again, so they come from the file.
-            rows = polars.read_ipc(path)[positions] if positions else polars.DataFrame(schema=schema)
+            # A LazyFrame may give other rows when it runs again, so they come from the files.
+            rows = polars.scan_ipc(paths).collect()[positions] if positions else polars.DataFrame(schema=schema)
             return rows.with_columns(polars.Series(name, values) for name, values in more.items())
 
         self._take = take

@@ -27,7 +27,7 @@ def validate(
     """
     workspace = Workspace()
     try:
-        batch = Batch(data, workspace)
+        batch = Batch(data, workspace, may_split=True)
         arguments = ["validate", "--json", *_contract_arguments(contract, steps, workspace), str(batch.path)]
         for index, (name, table) in enumerate((references or {}).items()):
             arguments.append(f"--reference={name}={Batch(table, workspace, f'reference-{index}').path}")

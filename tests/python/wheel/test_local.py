@@ -84,6 +84,22 @@ def test_a_large_frames_file_is_closed_after_it_is_deleted(contract, tmp_path, m
     assert closed.get_nowait()[0].st_nlink == 0 and not list(tmp_path.iterdir())
 
 
+def test_a_frame_that_is_written_in_parts_gets_the_result_of_the_whole(monkeypatch):
+    steps = [
+        {"rows_distinct": {"columns_subset": "id"}},
+        {"col_vals_increasing": {"columns": "n"}},
+        {"col_vals_in_set": {"columns": "desk", "set": ["a", "b"]}},
+    ]
+    columns = {"id": [1, 2, 3, 4, 5, 6, 1], "n": [1, 2, 0, 4, 5, 6, 7], "desk": list("aabbbca")}
+    frame = polars.DataFrame(columns, schema_overrides={"desk": polars.Categorical})
+    whole = sluice.validate({"name": "c", "steps": steps}, frame)
+    monkeypatch.setattr("sluice._batches.MIN_ROWS_TO_SPLIT", 0)
+    in_parts = sluice.validate({"name": "c", "steps": steps}, frame)
+    assert "part-3.arrow" in in_parts._repr_html_() and "part-3.arrow" not in whole._repr_html_()
+    assert [check.failed for check in in_parts.checks] == [check.failed for check in whole.checks] == [2, 1, 1]
+    assert in_parts.invalid_rows().equals(whole.invalid_rows())
+
+
 def test_a_contract_is_a_path_a_text_or_a_dict(tmp_path):
     text, frame = (
         "name: days\nsteps: [{col_vals_ge: {columns: day, value: 2026-03-02}}]",
