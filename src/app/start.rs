@@ -19,7 +19,7 @@ use crate::compliance::Compliance;
 use crate::compliance::log::checkpoint::Trust;
 use crate::compliance::sealing::AuditSigner;
 use crate::feeds::Feeds;
-use crate::feeds::profile_cache::ProfileCache;
+use crate::feeds::shared_reads::SharedReads;
 use crate::gate::{self, Gate};
 use crate::http::base_path::BasePath;
 use crate::http::pending::PendingBytes;
@@ -131,7 +131,7 @@ impl App {
             }),
         });
         let feeds = Arc::new(Feeds {
-            profiles: ProfileCache::default(),
+            reads: SharedReads::new(database.clone()),
             database: database.clone(),
             clock: clock.clone(),
             queue: queue.clone(),

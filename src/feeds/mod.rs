@@ -11,6 +11,7 @@ pub mod recalls;
 pub mod reference_lookup;
 pub mod references;
 pub mod routes;
+pub mod shared_reads;
 pub mod store;
 pub mod value_history;
 pub mod windows;
@@ -24,7 +25,7 @@ use crate::postgres::Database;
 use crate::queue::Queue;
 use crate::registry::Registry;
 use crate::runner::Runner;
-use profile_cache::ProfileCache;
+use shared_reads::SharedReads;
 
 /// Keeps each feed's history, and loads the prior state that a validation needs.
 pub struct Feeds {
@@ -35,5 +36,5 @@ pub struct Feeds {
     pub runner: Arc<Runner>,
     pub alerts: Arc<Alerts>,
     pub registry: Arc<Registry>,
-    pub profiles: ProfileCache,
+    pub reads: SharedReads,
 }

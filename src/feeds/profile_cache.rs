@@ -14,6 +14,7 @@ const MAX_BYTES: u64 = 8 << 20;
 const MAX_IDLE: Duration = Duration::from_secs(10);
 
 /// The key is the stored profile itself, so an entry cannot be out of date, whichever replica has erased values.
+#[derive(Clone)]
 pub struct ProfileCache(Cache<Vec<u8>, Arc<Profile>>);
 
 impl Default for ProfileCache {

@@ -9,7 +9,7 @@ use super::acceptances::Acceptance;
 use crate::postgres::{Database, Result, from_bytes};
 
 /// A feed's first `length` accepted deliveries, without those among its contract's first `recalls` recalls.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct History {
     pub feed: Feed,
     pub length: i64,
@@ -39,6 +39,16 @@ pub struct Partitions<'a> {
     pub other_than: Option<&'a str>,
     /// Only those before `other_than`, which has this date. Without that name, those up to and on the date.
     pub before: Option<NaiveDate>,
+}
+
+impl Partitions<'_> {
+    /// It is false for a partition without a date if `before` is set, since only the database orders those.
+    pub fn surely_includes(&self, Standing { partition, date, .. }: &Standing) -> bool {
+        let is_before = |limit: NaiveDate| {
+            date.is_some_and(|date| (date, partition.as_str()) <= (limit, self.other_than.unwrap_or(partition)))
+        };
+        self.other_than != Some(partition.as_str()) && self.before.is_none_or(is_before)
+    }
 }
 
 /// A file with the values that one accepted delivery added to a value history.

@@ -1,13 +1,13 @@
 //! The profiles of deliveries.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use sluice_contract::history::profile::{Profile, ProfiledDelivery};
+use sluice_contract::history::profile::Profile;
 use sluice_contract::report::Summary;
 use sluice_contract::report::state::HistoryEntry;
 use uuid::Uuid;
 
-use super::history::Standing;
 use crate::feeds::profile_cache::ProfileCache;
 use crate::postgres::{Connection, Database, Result, from_bytes, to_bytes};
 
@@ -32,30 +32,33 @@ pub async fn add_profiles(tx: &mut Connection, entries: &[(&Summary, &HistoryEnt
     Ok(())
 }
 
-/// Returns those of the `deliveries` that have a profile, in the same order.
-pub async fn with_profiles(
+#[derive(Clone)]
+pub struct StoredProfile {
+    pub profile: Arc<Profile>,
+    /// Whether its delivery was held, and someone then released it.
+    pub is_released: bool,
+}
+
+/// Returns the profiles of those deliveries that have one.
+pub async fn profiles_of(
     database: &Database,
-    deliveries: &[Standing],
+    deliveries: &[Uuid],
     cache: &ProfileCache,
-) -> Result<Vec<ProfiledDelivery>> {
-    let ids: Vec<_> = deliveries.iter().map(|delivery| delivery.validation_id).collect();
+) -> Result<HashMap<Uuid, StoredProfile>> {
     let query = sqlx::query!(
         r#"SELECT validation_id, coalesce(with_values, without_values) AS "profile!", NOT accepted AS "is_released!"
            FROM delivery_profiles
            JOIN deliveries USING (validation_id)
            WHERE validation_id = ANY($1) AND version = $2"#,
-        &ids,
+        deliveries,
         Profile::VERSION
     );
-    let rows = if ids.is_empty() { Vec::new() } else { query.fetch_all(database).await? };
-    let rows: HashMap<_, _> = rows.into_iter().map(|row| (row.validation_id, row)).collect();
-    let found = deliveries.iter().filter_map(|delivery| Some((delivery, rows.get(&delivery.validation_id)?)));
-    found
-        .map(|(Standing { partition, date, .. }, row)| {
-            let (partition, profile) = (partition.clone(), cache.parse(&row.profile)?);
-            Ok(ProfiledDelivery { partition, date: *date, is_released: row.is_released, profile })
-        })
-        .collect()
+    let mut profiles = HashMap::new();
+    for row in query.fetch_all(database).await? {
+        let stored = StoredProfile { profile: cache.parse(&row.profile)?, is_released: row.is_released };
+        profiles.insert(row.validation_id, stored);
+    }
+    Ok(profiles)
 }
 
 /// Returns the next page of the contract's profiles that still have their values.

@@ -2,6 +2,7 @@
 
 use chrono::{Datelike, Days, NaiveDate};
 use fastrand::Rng;
+use futures::future::join_all;
 use serde_json::json;
 use sluice_contract::history::profile::ProfiledDelivery;
 use sluice_contract::model::Plan;
@@ -217,6 +218,17 @@ async fn a_release_teaches_the_new_normal() {
         assert_eq!(deliver(&server, &date(day).to_string(), in_cents(day)).await.json["verdict"], "passed", "{day}");
     }
     assert_eq!(deliver(&server, &date(25).to_string(), csv(&rows(25))).await.json["verdict"], "failed");
+}
+
+#[tokio::test]
+async fn deliveries_that_start_together_are_each_compared_with_the_partitions_before_their_own() {
+    let server = server_with(&format!("{SCHEMA}\nsteps: [like_history: {{columns: price, min_history: 14}}]")).await;
+    load(&server, 0..14, "", |day| csv(&rows(day))).await;
+    let verdict =
+        async |day: u64| deliver(&server, &date(day).to_string(), in_cents(day)).await.json["verdict"].clone();
+    assert_eq!(join_all((14..22).map(verdict)).await, ["failed"; 8]);
+    // These corrections have too few partitions before them to be compared.
+    assert_eq!(join_all([13, 5].map(verdict)).await, ["passed"; 2]);
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use serde_json::json;
 
 use super::partition;
-use crate::support::server::{BAD, Server, eventually};
+use crate::support::server::{BAD, Server, eventually, large_batch};
 
 #[tokio::test]
 async fn deliveries_that_share_a_commit_have_the_effects_of_their_own() {
@@ -64,6 +64,25 @@ async fn a_delivery_that_cannot_be_stored_does_not_take_the_others_with_it() {
         let is_held = async || (partition(&server, &format!("day-{day}")).await["status"] == "held").then_some(());
         assert!(statuses[day] < 300, "{statuses:?}");
         eventually(is_held).await;
+    }
+}
+
+#[tokio::test]
+async fn a_queued_delivery_keeps_its_lease_while_it_waits_behind_another() {
+    let server = Server::with_trades(&[("SLUICE_LEASE_SECONDS", "2")]).await;
+    let mut blocker = server.database().await;
+    sqlx::raw_sql("BEGIN; LOCK TABLE marks IN EXCLUSIVE MODE").execute(&mut blocker).await.unwrap();
+    let first = server.upload("partition=first&wait=0", large_batch()).await.expect(202);
+    server.await_count("SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'marks'::regclass", 1).await;
+    let second = server.upload("partition=second&wait=0", large_batch()).await.expect(202);
+    server.await_count("SELECT count(*) FROM jobs WHERE claims = 1", 2).await;
+
+    tokio::time::sleep(std::time::Duration::from_millis(3500)).await;
+    let claims = sqlx::query_scalar::<_, i64>("SELECT claims::bigint FROM jobs WHERE id::text = $1");
+    assert_eq!(claims.bind(second.json["id"].as_str()).fetch_one(&mut blocker).await.unwrap(), 1);
+    sqlx::raw_sql("COMMIT").execute(&mut blocker).await.unwrap();
+    for reply in [first, second] {
+        assert_eq!(server.await_state(&reply.location(), "finished").await["verdict"], "failed");
     }
 }
 
