@@ -23,7 +23,7 @@ pub async fn run(app: &App) {
         every(2, "delete dead letters that no report lists", || app.validations.delete_unlisted_dead_letters()),
         every(5, "look for late batches", || async { app.feeds.close_windows(&mut *unscheduled.lock().await).await }),
         every(10, "sweep the parsed profiles", || async {
-            app.feeds.reads.profile_cache.sweep();
+            app.feeds.profile_cache.sweep();
             Ok(())
         }),
         every(600, "delete what is past its retention", || app.compliance.apply_retention()),

@@ -19,7 +19,8 @@ use crate::compliance::Compliance;
 use crate::compliance::log::checkpoint::Trust;
 use crate::compliance::sealing::AuditSigner;
 use crate::feeds::Feeds;
-use crate::feeds::shared_reads::SharedReads;
+use crate::feeds::profile_cache::ProfileCache;
+use crate::feeds::standing_cache::StandingCache;
 use crate::gate::{self, Gate};
 use crate::http::base_path::BasePath;
 use crate::http::pending::PendingBytes;
@@ -131,7 +132,8 @@ impl App {
             }),
         });
         let feeds = Arc::new(Feeds {
-            reads: SharedReads::new(database.clone()),
+            standing_cache: StandingCache::default(),
+            profile_cache: ProfileCache::default(),
             database: database.clone(),
             clock: clock.clone(),
             queue: queue.clone(),

@@ -26,7 +26,7 @@ impl Feeds {
     pub async fn standing(&self, histories: &[History], wanted: Partitions<'_>, limit: usize) -> Result<Vec<Standing>> {
         let mut all = Vec::<Standing>::new();
         for history in histories.iter().filter(|history| history.length > 0) {
-            let mut found = self.reads.standing(history, wanted, limit).await?;
+            let mut found = self.standing_cache.get(&self.database, history, wanted, limit).await?;
             found.retain(|earlier| all.iter().all(|later| later.partition != earlier.partition));
             all.extend(found);
         }
@@ -61,7 +61,7 @@ impl Feeds {
         let mut comparable = comparable.into_iter().flatten();
         earlier.retain(|_| comparable.next() == Some(true));
         earlier.truncate(count);
-        self.reads.with_profiles(earlier).await
+        Ok(self.profile_cache.with_profiles(&self.database, earlier).await?)
     }
 
     /// Returns the tables that `rule` reads. The first day is the batch's own.

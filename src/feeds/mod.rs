@@ -11,7 +11,7 @@ pub mod recalls;
 pub mod reference_lookup;
 pub mod references;
 pub mod routes;
-pub mod shared_reads;
+pub mod standing_cache;
 pub mod store;
 pub mod value_history;
 pub mod windows;
@@ -25,7 +25,8 @@ use crate::postgres::Database;
 use crate::queue::Queue;
 use crate::registry::Registry;
 use crate::runner::Runner;
-use shared_reads::SharedReads;
+use profile_cache::ProfileCache;
+use standing_cache::StandingCache;
 
 /// Keeps each feed's history, and loads the prior state that a validation needs.
 pub struct Feeds {
@@ -36,5 +37,6 @@ pub struct Feeds {
     pub runner: Arc<Runner>,
     pub alerts: Arc<Alerts>,
     pub registry: Arc<Registry>,
-    pub reads: SharedReads,
+    pub standing_cache: StandingCache,
+    pub profile_cache: ProfileCache,
 }

@@ -71,22 +71,3 @@ where
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
-
-impl<Key, Response> KeyedBatcher<Key, (), Response>
-where
-    Key: Clone + Eq + Hash + Send + 'static,
-    Response: Clone + Send + 'static,
-{
-    /// Like [`Self::ask`], where the key is the whole request. The callers of one batch get the same response.
-    pub async fn share<Reading>(&self, key: Key, read: impl Fn(Key) -> Reading + Send + 'static) -> Option<Response>
-    where
-        Reading: Future<Output = Response> + Send + 'static,
-    {
-        let wanted = key.clone();
-        let serve = move |callers: Vec<()>| {
-            let reading = read(wanted.clone());
-            async move { vec![reading.await; callers.len()] }
-        };
-        self.ask(key, (), serve).await
-    }
-}

@@ -20,6 +20,11 @@ impl History {
     pub fn current(feed: &Feed) -> Self {
         Self { feed: feed.clone(), length: i64::MAX, recalls: i64::MAX }
     }
+
+    /// Whether later deliveries and recalls leave it as it is, unlike the [`Self::current`] one.
+    pub fn is_fixed(&self) -> bool {
+        self.length < i64::MAX && self.recalls < i64::MAX
+    }
 }
 
 /// The accepted delivery that stands for a partition.

@@ -1,6 +1,5 @@
 //! The profiles of deliveries.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use sluice_contract::history::profile::Profile;
@@ -8,7 +7,6 @@ use sluice_contract::report::Summary;
 use sluice_contract::report::state::HistoryEntry;
 use uuid::Uuid;
 
-use crate::feeds::profile_cache::ProfileCache;
 use crate::postgres::{Connection, Database, Result, from_bytes, to_bytes};
 
 pub async fn add_profiles(tx: &mut Connection, entries: &[(&Summary, &HistoryEntry)]) -> Result<()> {
@@ -37,28 +35,39 @@ pub struct StoredProfile {
     pub profile: Arc<Profile>,
     /// Whether its delivery was held, and someone then released it.
     pub is_released: bool,
+    /// The transaction that last wrote its row, which is another after every erasure.
+    pub revision: i64,
+    pub bytes: usize,
 }
 
-/// Returns the profiles of those deliveries that have one.
-pub async fn profiles_of(
+/// Returns the profiles of the `deliveries`, except those that still have the revision that is known for them.
+pub async fn changed_profiles(
     database: &Database,
     deliveries: &[Uuid],
-    cache: &ProfileCache,
-) -> Result<HashMap<Uuid, StoredProfile>> {
+    known_revisions: &[Option<i64>],
+) -> Result<Vec<(Uuid, StoredProfile)>> {
     let query = sqlx::query!(
-        r#"SELECT validation_id, coalesce(with_values, without_values) AS "profile!", NOT accepted AS "is_released!"
-           FROM delivery_profiles
-           JOIN deliveries USING (validation_id)
-           WHERE validation_id = ANY($1) AND version = $2"#,
+        r#"SELECT known.id AS "id!", stored.revision AS "revision!", stored.profile AS "profile!",
+                  (SELECT NOT accepted FROM deliveries WHERE validation_id = known.id) AS "is_released!"
+           FROM unnest($1::uuid[], $2::bigint[]) AS known (id, revision)
+           CROSS JOIN LATERAL (
+               SELECT xmin::text::bigint AS revision, coalesce(with_values, without_values) AS profile
+               FROM delivery_profiles
+               WHERE validation_id = known.id AND version = $3
+               -- This keeps it a lookup by key, also while the table has no statistics.
+               OFFSET 0
+           ) AS stored
+           WHERE stored.revision IS DISTINCT FROM known.revision"#,
         deliveries,
+        known_revisions as _,
         Profile::VERSION
     );
-    let mut profiles = HashMap::new();
+    let mut changed = Vec::new();
     for row in query.fetch_all(database).await? {
-        let stored = StoredProfile { profile: cache.parse(&row.profile)?, is_released: row.is_released };
-        profiles.insert(row.validation_id, stored);
+        let (profile, bytes) = (from_bytes(&row.profile)?, row.profile.len());
+        changed.push((row.id, StoredProfile { profile, is_released: row.is_released, revision: row.revision, bytes }));
     }
-    Ok(profiles)
+    Ok(changed)
 }
 
 /// Returns the next page of the contract's profiles that still have their values.

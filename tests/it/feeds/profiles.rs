@@ -96,3 +96,16 @@ async fn an_erasure_takes_the_values_of_the_profiles_that_have_the_subject() {
     server.call("POST /v1/erasures", json!({"validation": second.json["id"], "reason": "Request 2"})).await.expect(201);
     server.await_count("SELECT count(with_values) FROM delivery_profiles", 1).await;
 }
+
+#[tokio::test]
+async fn an_erased_value_is_in_no_later_finding_although_its_profile_was_just_used() {
+    let server = server_with("schema: {name: String}\nsteps: [like_history: {min_history: 14}]").await;
+    let batch = |name: &str| format!("name\n{}", format!("Hopper\n{name}\n").repeat(20));
+    for day in 1..=14 {
+        deliver(&server, &format!("2026-03-{day:02}"), batch("Lovelace")).await;
+    }
+    assert!(deliver(&server, "2026-03-15", batch("Noether")).await.text().contains("Lovelace"));
+    // Another replica's erasure reaches this one only through the database.
+    server.sql("UPDATE delivery_profiles SET with_values = NULL").await;
+    assert!(!deliver(&server, "2026-03-16", batch("Noether")).await.text().contains("Lovelace"));
+}
