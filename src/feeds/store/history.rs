@@ -21,7 +21,7 @@ impl History {
         Self { feed: feed.clone(), length: i64::MAX, recalls: i64::MAX }
     }
 
-    /// Whether later deliveries and recalls leave it as it is, unlike the [`Self::current`] one.
+    /// Whether the history is unaffected by later deliveries and recalls. [`Self::current`] gives one that is not.
     pub fn is_fixed(&self) -> bool {
         self.length < i64::MAX && self.recalls < i64::MAX
     }
@@ -47,7 +47,8 @@ pub struct Partitions<'a> {
 }
 
 impl Partitions<'_> {
-    /// It is false for a partition without a date if `before` is set, since only the database orders those.
+    /// Whether [`standing_deliveries`] is certain to let the delivery through this filter. If `before` is set, the answer
+    /// for a partition without a date is false, since only the database knows which day that partition counts for.
     pub fn surely_includes(&self, Standing { partition, date, .. }: &Standing) -> bool {
         let is_before = |limit: NaiveDate| {
             date.is_some_and(|date| (date, partition.as_str()) <= (limit, self.other_than.unwrap_or(partition)))

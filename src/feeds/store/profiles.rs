@@ -35,12 +35,14 @@ pub struct StoredProfile {
     pub profile: Arc<Profile>,
     /// Whether its delivery was held, and someone then released it.
     pub is_released: bool,
-    /// The transaction that last wrote its row, which is another after every erasure.
+    /// The row's `xmin`, which is the id of the transaction that last wrote it. An erasure therefore changes it.
     pub revision: i64,
+    /// The size of the profile as it is stored.
     pub bytes: usize,
 }
 
-/// Returns the profiles of the `deliveries`, except those that still have the revision that is known for them.
+/// Returns the profiles of the `deliveries` that the caller lacks, or has in an older revision. `known_revisions` has one
+/// entry for each delivery.
 pub async fn changed_profiles(
     database: &Database,
     deliveries: &[Uuid],
